@@ -1,0 +1,1 @@
+"""Benchmarks, and the inputs that they share with the tests. Not part of the wheel."""

@@ -1,0 +1,154 @@
+"""Checks and times the operators on `xpu`, or on an NVIDIA GPU beside FBGEMM's CUDA kernels."""
+
+import argparse
+import contextlib
+import json
+import re
+import sys
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from statistics import geometric_mean
+from typing import Any
+
+import fbgemm_gpu
+import torch
+from torch.utils._pytree import tree_map_only
+
+from . import nvidia, timing
+from .cases import SUITES, Case
+
+import fbgemm_xpu_jit  # isort: skip  (nvidia silences its warning about a torch without XPU)
+from fbgemm_xpu_jit import registry  # isort: skip
+
+Row = dict[str, Any]
+_COLUMNS = {
+    "device_us": ("us", "{:.1f}"),
+    "fbgemm_device_us": ("FBGEMM", "{:.1f}"),
+    "speedup": ("speed-up", "{:.2f}x"),
+    "bandwidth_share": ("of copy", "{:.0%}"),
+    "wall_us": ("wall us", "{:.1f}"),
+    "wall_speedup": ("speed-up", "{:.2f}x"),
+    "scratch_bytes": ("scratch", "{}"),
+}
+
+
+@contextlib.contextmanager
+def fbgemm_cuda_kernels() -> Iterator[None]:
+    registry.unregister()
+    try:
+        yield
+    finally:
+        registry.register("CUDA")
+
+
+def measure(case: Case, device: str, bandwidth: float | None) -> Row:
+    """`bandwidth` is None on the emulator, which has only a wall time."""
+    operator, arguments = getattr(torch.ops.fbgemm, case.operator), case.arguments(device)
+    call = partial(operator, *arguments)
+    result = call()
+    fbgemm_xpu_jit.check()
+    if device == "cuda":
+        with fbgemm_cuda_kernels():
+            expected = call()
+    else:
+        expected = operator(*tree_map_only(torch.Tensor, torch.Tensor.cpu, arguments)).to(device)
+    if not torch.equal(result, expected):
+        sys.exit(f"{case.operator}, {case.label}: the result differs from FBGEMM's")
+
+    row: Row = {"operator": case.operator, "case": case.label}
+    if bandwidth is None:
+        return row | {"wall_us": timing.wall_time(call, calls=3)}
+
+    def times() -> tuple[float, float]:
+        return timing.device_time(call, device), timing.wall_time(call, calls=100, rounds=5)
+
+    row["device_us"], row["wall_us"] = times()
+    row["bandwidth_share"] = case.least_bytes(arguments, result) / bandwidth / row["device_us"]
+    row["scratch_bytes"] = scratch_bytes(call)
+    if device == "cuda":
+        with fbgemm_cuda_kernels():
+            row["fbgemm_device_us"], row["fbgemm_wall_us"] = times()
+        row["speedup"] = row["fbgemm_device_us"] / row["device_us"]
+        row["wall_speedup"] = row["fbgemm_wall_us"] / row["wall_us"]
+    return row
+
+
+def scratch_bytes(call: Any) -> int:
+    """Device memory that a call takes beyond its result."""
+    torch.accelerator.reset_peak_memory_stats()
+    _result = call()
+    return torch.accelerator.max_memory_allocated() - torch.accelerator.memory_allocated()
+
+
+def summarize(rows: list[Row]) -> dict[str, float]:
+    compared = [row for row in rows if "speedup" in row]
+    if not compared:
+        return {}
+    summary = {
+        name: geometric_mean(row["speedup"] for row in compared if row["operator"] == name)
+        for name in dict.fromkeys(row["operator"] for row in compared)
+    }
+    return summary | {
+        "geometric mean": geometric_mean(row["speedup"] for row in compared),
+        "worst device time": min(row["speedup"] for row in compared),
+        "worst wall time": min(row["wall_speedup"] for row in compared),
+    }
+
+
+def print_line(label: str, cells: list[str]) -> None:
+    print(f"{label:58}" + "".join(f"{cell:>9}" for cell in cells), flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("--suite", choices=SUITES, default="baseline")
+    parser.add_argument("--only", type=re.compile, default="", help="a regex for operator and case")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--json", type=Path, default=Path("build/benchmark.json"))
+    options = parser.parse_args()
+    cases = [case for case in SUITES[options.suite] if options.only.search(f"{case.operator} {case.label}")]
+    if not cases:
+        parser.error("--only matches no case")
+    options.json.parent.mkdir(parents=True, exist_ok=True)
+
+    if not torch.accelerator.is_available():
+        sys.exit("No GPU was found. FBGEMM_XPU_JIT_EMULATE=1 checks the cases on the emulator.")
+    device = "xpu" if fbgemm_xpu_jit.operators() else "cuda"
+    if device == "cuda":
+        nvidia.load()
+    emulated = device == "xpu" and not torch.version.xpu
+    hardware = getattr(torch, device).get_device_name()
+    bandwidth = None if emulated else timing.copy_bandwidth(device)
+    note = f"copy {bandwidth / 1e3:.0f} GB/s" if bandwidth else "times say nothing about a GPU"
+    print(f"{hardware}, {note}; torch {torch.__version__}, FBGEMM {fbgemm_gpu.__version__}")
+
+    rows: list[Row] = []
+    for case in sorted(cases, key=lambda case: case.operator):
+        torch.manual_seed(options.seed)
+        row = measure(case, device, bandwidth)
+        columns = {key: column for key, column in _COLUMNS.items() if key in row}
+        if not rows or rows[-1]["operator"] != case.operator:
+            print_line(case.operator, [title for title, _ in columns.values()])
+        print_line(f"  {case.label}", [form.format(row[key]) for key, (_, form) in columns.items()])
+        rows.append(row)
+
+    summary = summarize(rows)
+    for name, speedup in summary.items():
+        print_line(name, [f"{speedup:.2f}x"])
+    report = {
+        "hardware": hardware,
+        "copy_gb_per_s": bandwidth and bandwidth / 1e3,
+        "torch": str(torch.__version__),
+        "fbgemm": fbgemm_gpu.__version__,
+        "suite": options.suite,
+        "seed": options.seed,
+        "speedups": summary,
+        "cases": rows,
+    }
+    options.json.write_text(json.dumps(report, indent=1) + "\n")
+    print(f"Wrote {options.json}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,119 @@
+"""Two `xpu` devices on the SYCL CPU device, for a CPU or CUDA build of torch."""
+
+import contextlib
+import ctypes
+import functools
+import importlib.metadata
+import os
+import types
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+
+from .cache import ensure_built
+from .errors import SetupError
+from .libraries import EMULATOR
+from .registry import open_library
+from .target import Target
+from .toolchain import find_compiler
+
+_DEVICES = 2
+
+
+@functools.cache
+def start() -> Target:
+    """Turn the emulator on, once, and return what libraries must be built for."""
+    if torch.version.xpu:
+        raise SetupError(
+            f"The emulator cannot run on torch {torch.__version__}, which has its own XPU support.",
+            fix="Use the GPU, or emulate in an environment with a CPU build of torch.",
+        )
+    if torch.cuda.is_initialized():
+        raise SetupError(
+            "The emulator has to hide CUDA, but this process already uses it.",
+            fix="Start the emulator first.",
+        )
+    compiler = find_compiler()
+    _preload_tbb()
+    (path,) = ensure_built([EMULATOR], Target(architectures=(), compiler=compiler))
+    os.environ["OCL_ICD_FILENAMES"] = os.environ["OCL_ICD_VENDORS"] = str(compiler.cpu_driver)
+    # Replaces the options in the libraries: the CPU driver refuses the one for large GPU buffers.
+    os.environ["SYCL_PROGRAM_COMPILE_OPTIONS"] = "-cl-fp32-correctly-rounded-divide-sqrt"
+    open_library(compiler.sycl_runtime)  # the libraries then find it by soname
+    open_library(path).emulator_install()
+    _supply_torch_xpu()
+    return Target(compiler=compiler, emulator=path)
+
+
+@contextlib.contextmanager
+def held(stream: torch.Stream) -> Iterator[None]:
+    """Keep `stream` busy, for at most 20 s, to show what waits for it."""
+    library = ctypes.CDLL(str(start().emulator))
+    library.emulator_hold.restype = ctypes.c_void_p
+    gate = library.emulator_hold(stream.device_index, stream.stream_id)
+    try:
+        yield
+    finally:
+        library.emulator_release(ctypes.c_void_p(gate))
+
+
+def _preload_tbb() -> None:
+    """The CPU driver needs TBB, and conda's needs a newer libstdc++ than torch may have loaded."""
+    try:
+        files = importlib.metadata.files("tbb") or []
+    except importlib.metadata.PackageNotFoundError:
+        raise SetupError("The emulator needs tbb.", fix="Run `pip install tbb`.") from None
+    ctypes.CDLL(next(str(file.locate()) for file in files if file.name == "libtbb.so.12"))
+
+
+class _Stream(torch.Stream):
+    def __new__(cls, device: Any = None, priority: int = 0, **ids: int) -> "_Stream":
+        if ids:
+            return super().__new__(cls, **ids)
+        index = torch.xpu._get_device_index(device, optional=True)
+        return super().__new__(cls, torch.device("xpu", index))
+
+
+def _supply_torch_xpu() -> None:
+    """Answer the `torch._C._xpu_*` calls of `torch.xpu` from torch's generic accelerator API."""
+    c = torch._C
+
+    def exchange_device(index: int) -> int:
+        return c._accelerator_exchangeDevice(index) if index >= 0 else -1
+
+    def current_stream(index: int) -> tuple[int, int, int]:
+        stream = c._accelerator_getStream(index)
+        return stream.stream_id, index, stream.device_type
+
+    properties = types.SimpleNamespace(
+        name="emulated XPU",
+        total_memory=8 << 30,
+        has_fp16=True,
+        has_fp64=True,
+        has_bfloat16_conversions=True,
+    )
+    vars(c).update(
+        _has_xpu=True,
+        _has_cuda=False,
+        _xpu_getDeviceCount=lambda: _DEVICES,
+        _xpu_getArchFlags=lambda: None,
+        _xpu_getDevice=c._accelerator_getDeviceIndex,
+        _xpu_setDevice=c._accelerator_setDeviceIndex,
+        _xpu_synchronize=c._accelerator_synchronizeDevice,
+        _xpu_setStream=lambda **ids: c._accelerator_setStream(torch.Stream(**ids)),
+        _xpu_getCurrentStream=current_stream,
+        _xpu_getCurrentRawStream=lambda index: 0,
+    )
+    vars(torch.cuda).update(_is_compiled=lambda: False)
+    vars(torch.xpu).update(
+        Stream=_Stream,
+        Event=torch.Event,
+        default_generators=(torch.default_generator,) * _DEVICES,  # random operators use the CPU's
+        is_current_stream_capturing=lambda: False,
+        _initialized=True,
+        _cached_device_count=_DEVICES,
+        _exchange_device=exchange_device,
+        _maybe_exchange_device=exchange_device,
+        _get_device_properties=lambda index: properties,
+    )

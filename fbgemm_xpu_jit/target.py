@@ -1,0 +1,62 @@
+"""What a library is built for, and the flags that follow from it."""
+
+import os
+import platform
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import torch
+
+from .errors import SetupError
+from .toolchain import Compiler
+
+HOST_FLAGS = ["-O2", "-std=c++20", "-fvisibility=hidden", "-DSYCL_DISABLE_FSYCL_SYCLHPP_WARNING"]
+_EXACT_DIVISION = ["-foffload-fp32-prec-div", "-foffload-fp32-prec-sqrt"]
+# icpx defaults to fast math and to 32-bit ranges.
+DEVICE_FLAGS = ["-fno-fast-math", "-no-ftz", "-fno-sycl-id-queries-fit-in-int", *_EXACT_DIVISION]
+# Without it, Arc GPUs read garbage from tensors over 4 GB.
+_LARGE_BUFFERS = "-cl-intel-greater-than-4GB-buffer-required"
+
+
+def _requested_architectures() -> tuple[str, ...]:
+    value = os.environ.get("TORCH_XPU_ARCH_LIST", "")
+    if not re.fullmatch(r"[\w.:,;\s-]*", value):
+        raise SetupError(
+            f"TORCH_XPU_ARCH_LIST is {value!r}, which is not a list of architectures.",
+            fix="Set it to names such as 'pvc,bmg', or unset it.",
+        )
+    return tuple(re.findall(r"[^,;\s]+", value))
+
+
+@dataclass(frozen=True)
+class Target:
+    """By default, an XPU build of torch. The emulator sets the last two fields."""
+
+    architectures: tuple[str, ...] = field(default_factory=_requested_architectures)
+    # The emulator runs on one compiler's SYCL runtime. Otherwise any that pairs with torch will do.
+    compiler: Compiler | None = None
+    # Stands in for libc10_xpu and libtorch_xpu.
+    emulator: Path | None = None
+
+    def flags(self) -> dict[str, list[str]]:
+        targets = "-fsycl-targets=spir64"
+        device_link = ["-fPIC", *_EXACT_DIVISION, "-Xsycl-target-backend=spir64", _LARGE_BUFFERS]
+        if self.architectures:
+            targets += ",spir64_gen"
+            options = f"'-device {','.join(self.architectures)} -options {_LARGE_BUFFERS}'"
+            device_link += ["-Xsycl-target-backend=spir64_gen", options]
+        return {"host": HOST_FLAGS, "device": [*DEVICE_FLAGS, targets], "device_link": device_link}
+
+    def identity(self) -> tuple[object, ...]:
+        """Everything but the sources that decides whether a cached library can be used."""
+        return (
+            self.flags(),
+            self.compiler and self.compiler.sycl_runtime.name,
+            os.environ.get("CXX"),
+            platform.machine(),
+            platform.libc_ver(),
+            str(torch.__version__),
+            torch.version.git_version,
+            torch.version.xpu,
+        )

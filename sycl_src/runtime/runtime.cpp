@@ -1,0 +1,95 @@
+// Fault flags and device limits. No device is touched before the first operator call, so a process
+// may fork after the import.
+#include "runtime/runtime.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstring>
+#include <map>
+#include <mutex>
+#include <stdexcept>
+#include <utility>
+#include <vector>
+
+#include "runtime/platform.hpp"
+
+namespace fbgemm_xpu {
+namespace {
+
+constexpr size_t kMaxOperators = 1024;
+
+class SharedRuntime final : public Runtime {
+ public:
+  int flag_number(const std::string& name) override {
+    const std::lock_guard lock(mutex_);
+    const size_t number = std::ranges::find(names_, name) - names_.begin();
+    if (number == kMaxOperators) throw std::length_error("fbgemm_xpu_jit: too many operators");
+    if (number == names_.size()) names_.push_back(name);
+    return number;
+  }
+
+  Stream begin_call(int device, int flag_number) override {
+    std::unique_lock lock(mutex_);
+    if (!flags_) {
+      flags_ = static_cast<uint8_t*>(platform::allocate_host_visible(kMaxOperators));
+      std::memset(flags_, 0, kMaxOperators);
+      owner_ = getpid();
+    }
+    auto used = devices_.find(device);
+    if (used == devices_.end()) used = devices_.emplace(device, platform::read_limits(device)).first;
+    const Stream stream{platform::current_queue(device), used->second, {flags_ + flag_number}};
+    const bool pending = std::memchr(flags_, 1, names_.size());
+    lock.unlock();
+    if (pending) check();
+    return stream;
+  }
+
+  // Waits before it clears the flags, or a running kernel could report its fault a second time.
+  void check() {
+    std::unique_lock lock(mutex_);
+    if (owner_ != getpid()) return;  // no operator has run, or this is a forked child
+    const auto devices = devices_;
+    lock.unlock();
+    for (const auto& used : devices) platform::wait_for_all_streams(used.first);
+
+    lock.lock();
+    std::string culprits;
+    for (size_t i = 0; i < names_.size(); ++i) {
+      if (!flags_[i]) continue;
+      flags_[i] = 0;
+      culprits += (culprits.empty() ? "fbgemm::" : ", fbgemm::") + names_[i];
+    }
+    if (culprits.empty()) return;
+    throw std::runtime_error(culprits +
+                             ": an earlier call was given an index or offset that is out of range "
+                             "or inconsistent with its other arguments. The kernel skipped it, so "
+                             "that call's result is invalid.");
+  }
+
+ private:
+  std::mutex mutex_;
+  std::vector<std::string> names_;
+  std::map<int, DeviceLimits> devices_;
+  uint8_t* flags_ = nullptr;
+  pid_t owner_ = 0;
+};
+
+SharedRuntime& runtime = *new SharedRuntime;  // leaked: threads may outlive static destructors
+
+}  // namespace
+
+FBGEMM_XPU_EXPORT Runtime* shared_runtime() { return &runtime; }
+
+// Waits for queued work. Returns the error that it left, or null.
+FBGEMM_XPU_EXPORT const char* take_error() {
+  thread_local std::string message;
+  try {
+    runtime.check();
+    return nullptr;
+  } catch (const std::exception& error) {
+    return (message = error.what()).c_str();
+  }
+}
+
+}  // namespace fbgemm_xpu
