@@ -1,14 +1,16 @@
 """Checks and times the operators on `xpu`, or on an NVIDIA GPU beside FBGEMM's CUDA kernels."""
 
 import argparse
+import collections
 import contextlib
+import itertools
 import json
 import re
 import sys
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from statistics import geometric_mean
+from statistics import geometric_mean, median
 from typing import Any
 
 import fbgemm_gpu
@@ -22,6 +24,7 @@ import fbgemm_xpu_jit  # isort: skip  (nvidia silences its warning about a torch
 from fbgemm_xpu_jit import registry  # isort: skip
 
 Row = dict[str, Any]
+_ROUNDS = 7  # the two sides take turns, so that a drift in the host's speed hits both
 _COLUMNS = {
     "device_us": ("us", "{:.1f}"),
     "fbgemm_device_us": ("FBGEMM", "{:.1f}"),
@@ -60,25 +63,21 @@ def measure(case: Case, device: str, bandwidth: float | None) -> Row:
     if bandwidth is None:
         return row | {"wall_us": timing.wall_time(call, calls=3)}
 
-    def times() -> tuple[float, float]:
-        return timing.device_time(call, device), timing.wall_time(call, calls=100, rounds=5)
-
-    row["device_us"], row["wall_us"] = times()
-    row["bandwidth_share"] = case.least_bytes(arguments, result) / bandwidth / row["device_us"]
-    row["scratch_bytes"] = scratch_bytes(call)
+    row["scratch_bytes"] = timing.scratch_bytes(call)
+    sides: dict[str, Any] = {"": contextlib.nullcontext}
     if device == "cuda":
-        with fbgemm_cuda_kernels():
-            row["fbgemm_device_us"], row["fbgemm_wall_us"] = times()
+        sides["fbgemm_"] = fbgemm_cuda_kernels
+    samples = collections.defaultdict(list)
+    for _, (side, kernels) in itertools.product(range(_ROUNDS), sides.items()):
+        with kernels():
+            samples[f"{side}device_us"].append(timing.device_time(call, device, calls=20))
+            samples[f"{side}wall_us"].append(timing.wall_time(call, calls=100))
+    row |= {key: median(times) for key, times in samples.items()}
+    row["bandwidth_share"] = case.least_bytes(arguments, result) / bandwidth / row["device_us"]
+    if device == "cuda":
         row["speedup"] = row["fbgemm_device_us"] / row["device_us"]
         row["wall_speedup"] = row["fbgemm_wall_us"] / row["wall_us"]
     return row
-
-
-def scratch_bytes(call: Any) -> int:
-    """Device memory that a call takes beyond its result."""
-    torch.accelerator.reset_peak_memory_stats()
-    _result = call()
-    return torch.accelerator.max_memory_allocated() - torch.accelerator.memory_allocated()
 
 
 def summarize(rows: list[Row]) -> dict[str, float]:
@@ -107,7 +106,11 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--json", type=Path, default=Path("build/benchmark.json"))
     options = parser.parse_args()
-    cases = [case for case in SUITES[options.suite] if options.only.search(f"{case.operator} {case.label}")]
+    cases = [
+        case
+        for case in SUITES[options.suite]
+        if options.only.search(f"{case.operator} {case.label}")
+    ]
     if not cases:
         parser.error("--only matches no case")
     options.json.parent.mkdir(parents=True, exist_ok=True)

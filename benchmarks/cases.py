@@ -1,4 +1,4 @@
-"""What is timed. `baseline` holds the headline cases; `varied` has other sizes, skews and dtypes."""
+"""What is timed. `baseline` has the headline cases; `varied` has other sizes and dtypes."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -41,7 +41,9 @@ def invert(size: int, run: int = 1, dtype: torch.dtype = torch.int32) -> Case:
 
 def expand(count: int, distribution: str, mean: float, dtype: torch.dtype = torch.int32) -> Case:
     def arguments(device: str) -> Arguments:
-        return inputs.expand_arguments(inputs.draw_lengths(count, distribution, mean, device).to(dtype))
+        return inputs.expand_arguments(
+            inputs.draw_lengths(count, distribution, mean, device).to(dtype)
+        )
 
     label = f"{count} x {distribution} {mean}{_suffix(dtype, torch.int32)}"
     return Case("expand_into_jagged_permute", label, arguments)
@@ -66,7 +68,9 @@ def reorder(
         return inputs.reorder_lengths_arguments(lengths, ads, broadcast)
 
     ads_label = mean_ads if ads_distribution == "fixed" else f"{ads_distribution}({mean_ads})"
-    label = f"B={requests} T={tables} A={ads_label} {distribution} {mean}" + " broadcast" * broadcast
+    label = (
+        f"B={requests} T={tables} A={ads_label} {distribution} {mean}" + " broadcast" * broadcast
+    )
     yield Case("reorder_batched_ad_lengths", label, partial(arguments, False))
     label += _suffix(dtype, torch.int64)
     yield Case("reorder_batched_ad_indices", label, partial(arguments, True))
@@ -96,6 +100,7 @@ SUITES = {
         invert(5_000_000, dtype=torch.int64),
         invert(24_000_000, run=1000),
         invert(24_000_000, run=6),
+        invert(60_000_000, run=20),
         invert(100_000_000),
         expand(26, "uniform", 100),
         expand(1000, "uniform", 200),

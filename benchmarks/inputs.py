@@ -50,4 +50,12 @@ def reorder_indices_arguments(
     reordered_offsets = offsets_of(lengths[entry.flatten()])
     indices = random_values(int(lengths.sum()), dtype, lengths.device)
     size = int(reordered_offsets[-1]) if broadcast else -1
-    return offsets_of(lengths), indices, reordered_offsets, batch_offsets, total_ads, broadcast, size
+    return (
+        offsets_of(lengths),
+        indices,
+        reordered_offsets,
+        batch_offsets,
+        total_ads,
+        broadcast,
+        size,
+    )

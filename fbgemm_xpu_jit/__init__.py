@@ -26,8 +26,9 @@ def emulate() -> None:
 
 
 def _register_all(target: Target) -> None:
-    runtime, *families = ensure_built([libraries.RUNTIME, *libraries.families()], target)
-    registry.load(runtime, dict(zip(libraries.families(), families, strict=True)))
+    families = libraries.families()
+    runtime, *paths = ensure_built([libraries.RUNTIME, *families], target)
+    registry.load(runtime, dict(zip(families, paths, strict=True)))
     registry.register("XPU")
 
 
@@ -35,7 +36,7 @@ if sys.platform != "linux":
     raise SetupError(f"{sys.platform} is unsupported.", fix="Use Linux.")
 if os.environ.get("FBGEMM_XPU_JIT_EMULATE") == "1":
     emulate()
-elif torch.xpu._is_compiled():
+elif torch.version.xpu:
     _register_all(Target())
 else:
     warnings.warn(

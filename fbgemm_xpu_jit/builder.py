@@ -148,7 +148,9 @@ def _worker(
         "units": build.units,
         "flags": target.flags(),
         "is_emulator": build.library == EMULATOR,
-        "preload": [str(p) for p in (compiler.sycl_runtime, target.emulator) if p and target.compiler],
+        "preload": [
+            str(p) for p in (compiler.sycl_runtime, target.emulator) if p and target.compiler
+        ],
     }
     (folder / "bin").mkdir()
     (folder / "bin/icpx").symlink_to(compiler.icpx)

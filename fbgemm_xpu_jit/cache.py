@@ -6,7 +6,7 @@ from pathlib import Path
 
 import platformdirs
 
-from .libraries import Library, build_name
+from .libraries import Library, Snapshot, build_name
 from .target import Target
 
 _BUILD_RECIPE = [Path(__file__).with_name(name) for name in ("builder.py", "build_worker.py")]
@@ -18,16 +18,18 @@ def cache_dir() -> Path:
     return folder.expanduser().absolute()
 
 
+def cached_path(library: Library, target: Target, snapshot: Snapshot | None = None) -> Path:
+    recipe = [path.read_bytes() for path in _BUILD_RECIPE]
+    name = build_name(library, snapshot or library.snapshot(), target.identity(), recipe)
+    return cache_dir() / f"{name}.so"
+
+
 def ensure_built(libraries: Sequence[Library], target: Target) -> list[Path]:
     """The path of each library. If all are cached, this locks, writes and starts nothing."""
-    inputs = target.identity(), [path.read_bytes() for path in _BUILD_RECIPE]
-    builds = []
-    for library in libraries:
-        snapshot = library.snapshot()
-        path = cache_dir() / f"{build_name(library, snapshot, inputs)}.so"
-        builds.append((library, snapshot, path))
-    if not all(path.exists() for *_, path in builds):
+    snapshots = {library: library.snapshot() for library in libraries}
+    paths = {library: cached_path(library, target, snapshots[library]) for library in libraries}
+    if not all(map(os.path.exists, paths.values())):
         from .builder import Build, build_missing  # a warm import need not pay for its imports
 
-        build_missing([Build(*build) for build in builds], target)
-    return [path for *_, path in builds]
+        build_missing([Build(each, snapshots[each], paths[each]) for each in libraries], target)
+    return list(paths.values())

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import torch
+from torch.xpu._utils import _get_device_index
 
 from .cache import ensure_built
 from .errors import SetupError
@@ -43,6 +44,7 @@ def start() -> Target:
     open_library(compiler.sycl_runtime)  # the libraries then find it by soname
     open_library(path).emulator_install()
     _supply_torch_xpu()
+    _compile_without_triton()
     return Target(compiler=compiler, emulator=path)
 
 
@@ -67,11 +69,25 @@ def _preload_tbb() -> None:
     ctypes.CDLL(next(str(file.locate()) for file in files if file.name == "libtbb.so.12"))
 
 
+def _compile_without_triton() -> None:
+    """Inductor needs Triton and a GPU for `xpu` graphs, so trace them and run them eagerly."""
+    inductor: Any = torch._TorchCompileInductorWrapper
+    generate_code = inductor.__call__
+
+    def compile_graph(self: Any, graph: torch.fx.GraphModule, inputs: Any, **options: Any) -> Any:
+        values = (node.meta.get("example_value") for node in graph.graph.nodes)
+        if any(isinstance(value, torch.Tensor) and value.is_xpu for value in values):
+            return torch._dynamo.lookup_backend("aot_eager")(graph, inputs)
+        return generate_code(self, graph, inputs, **options)
+
+    inductor.__call__ = compile_graph
+
+
 class _Stream(torch.Stream):
     def __new__(cls, device: Any = None, priority: int = 0, **ids: int) -> "_Stream":
         if ids:
             return super().__new__(cls, **ids)
-        index = torch.xpu._get_device_index(device, optional=True)
+        index = _get_device_index(device, optional=True)
         return super().__new__(cls, torch.device("xpu", index))
 
 

@@ -31,7 +31,7 @@ class Library:
             str(path.relative_to(self.root)): path.read_bytes()
             for folder, suffixes in {**wanted, self.name: _HEADER_SUFFIXES + UNIT_SUFFIXES}.items()
             for path in sorted((self.root / folder).rglob("[!.]*"))
-            if path.suffix in suffixes and not path.parent.name.startswith(".")
+            if path.suffix in suffixes and not path.parent.name.startswith(".")  # editors' copies
         }
 
 

@@ -84,7 +84,7 @@ def _import_fbgemm() -> None:
     except Exception as error:
         raise SetupError(
             f"fbgemm_gpu is installed but cannot be imported: {error}",
-            fix=f"Replace it with the fbgemm-gpu-cpu for torch {torch.__version__}, or uninstall it.",
+            fix=f"Uninstall it, and install the fbgemm-gpu-cpu for torch {torch.__version__}.",
         ) from error
 
 
@@ -103,4 +103,5 @@ def _define_missing(family: Library, library: ctypes.CDLL) -> None:
         if not hasattr(torch.ops.fbgemm, name):
             _definitions.define(schema)
         if not torch._C._dispatch_has_kernel_for_dispatch_key(f"fbgemm::{name}", "Meta"):
-            torch.library.register_fake(f"fbgemm::{name}", getattr(fakes, name), lib=_definitions)
+            # register_fake refuses operators for which FBGEMM names its own module as the source.
+            _definitions.impl(name, getattr(fakes, name), "Meta")

@@ -15,6 +15,8 @@ HOST_FLAGS = ["-O2", "-std=c++20", "-fvisibility=hidden", "-DSYCL_DISABLE_FSYCL_
 _EXACT_DIVISION = ["-foffload-fp32-prec-div", "-foffload-fp32-prec-sqrt"]
 # icpx defaults to fast math and to 32-bit ranges.
 DEVICE_FLAGS = ["-fno-fast-math", "-no-ftz", "-fno-sycl-id-queries-fit-in-int", *_EXACT_DIVISION]
+# The driver then compiles only the kernels that a program calls.
+_SPLIT_KERNELS = "-fsycl-device-code-split=per_kernel"
 # Without it, Arc GPUs read garbage from tensors over 4 GB.
 _LARGE_BUFFERS = "-cl-intel-greater-than-4GB-buffer-required"
 
@@ -41,7 +43,13 @@ class Target:
 
     def flags(self) -> dict[str, list[str]]:
         targets = "-fsycl-targets=spir64"
-        device_link = ["-fPIC", *_EXACT_DIVISION, "-Xsycl-target-backend=spir64", _LARGE_BUFFERS]
+        device_link = [
+            "-fPIC",
+            _SPLIT_KERNELS,
+            *_EXACT_DIVISION,
+            "-Xsycl-target-backend=spir64",
+            _LARGE_BUFFERS,
+        ]
         if self.architectures:
             targets += ",spir64_gen"
             options = f"'-device {','.join(self.architectures)} -options {_LARGE_BUFFERS}'"

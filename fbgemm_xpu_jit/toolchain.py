@@ -48,7 +48,7 @@ class Compiler:
 
 
 def installed_copies() -> Path:
-    """Where `install-compiler` puts one folder for each version. Not the cache: that is disposable."""
+    """Where `install-compiler` puts each version. Not in the cache, which is disposable."""
     return platformdirs.user_data_path("fbgemm_xpu_jit") / "compilers"
 
 
@@ -61,7 +61,8 @@ def wanted_version() -> Version:
 def candidates() -> list[Compiler]:
     """Every icpx in sight, the preferred one first. Starts no process."""
     oneapi_roots = filter(None, (os.environ.get("ONEAPI_ROOT"), *_ONEAPI_FOLDERS))
-    folders = [*os.get_exec_path(), *sorted(installed_copies().glob("[0-9]*/bin"), reverse=True)]
+    folders = list(map(Path, os.get_exec_path()))
+    folders += sorted(installed_copies().glob("[0-9]*/bin"), reverse=True)
     for root in oneapi_roots:
         folders += sorted(Path(root).expanduser().glob("compiler/*/bin"), reverse=True)
     found = filter(None, (shutil.which("icpx", path=folder) for folder in folders))
@@ -86,7 +87,7 @@ def find_compiler() -> Compiler:
 
 
 def _pairing_problem(compiler: Compiler) -> str | None:
-    """torch's SYCL runtime must have the compiler's soname, which follows the year, and be as new."""
+    """torch's SYCL runtime must be as new as the compiler, with the same soname: the same year."""
     have, want = compiler.version(), wanted_version()
     if have is None:
         return "does not report its version"

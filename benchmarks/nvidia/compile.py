@@ -15,12 +15,17 @@ _HERE = Path(__file__).resolve().parent
 _OUTPUT = _HERE.parent.parent / "build/nvidia"
 _CUDA = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"))
 _ARCHITECTURE = "sm_80"  # the driver compiles this PTX for any later GPU
+# A call copies the kernel's functor to the stack, or faults on its address. The global offset
+# option would give each kernel a twin, and so each function a second caller.
+_INLINE_EVERYTHING = "-mllvm", "-inline-threshold=100000", "-mllvm", "-enable-global-offset=false"
 _OLDEST_TORCH = "-DTORCH_TARGET_VERSION=0x020b000000000000"
 
 
 def ensure_built(library: Library) -> Path:
     """Only sources name a build, so it can be copied to a GPU host with another torch."""
-    route = [path.read_bytes() for path in sorted(_HERE.rglob("*.?pp"))] + [Path(__file__).read_bytes()]
+    route = [path.read_bytes() for path in sorted(_HERE.rglob("*.?pp"))] + [
+        Path(__file__).read_bytes()
+    ]
     name = build_name(library, library.snapshot(), route, DEVICE_FLAGS, HOST_FLAGS)
     path = _OUTPUT / f"{name}.so"
     if not path.exists():
@@ -61,14 +66,15 @@ def _compile(library: Library, name: str, folder: Path) -> Path:
         run(
             llvm / "clang", "-cc1", "-triple", "nvptx64-nvidia-cuda", "-target-cpu", _ARCHITECTURE,
             "-target-feature", "+ptx87", "-fsycl-is-device", "-O3", "-S",
-            "-mllvm", "-enable-global-offset=false",  # its twin of each kernel stops inlining
+            *_INLINE_EVERYTHING,
             "-x", "ir", "linked.bitcode", "-o", "family.ptx",
         )  # fmt: skip
 
     # The host half is plain C++. It links to nothing, so it needs no CUDA build of torch.
     headers = compiler.root / "include", _CUDA / "include", Path(torch.__path__[0], "include")
     run(
-        os.environ.get("CXX", "c++"), f"-I{_HERE}", *common, _OLDEST_TORCH, "-w", "-fPIC", "-shared",
-        *(f"-isystem{path}" for path in headers), "-x", "c++", *units, "-o", "library.so",
+        os.environ.get("CXX", "c++"), f"-I{_HERE}", *common, _OLDEST_TORCH, "-w", "-fPIC",
+        "-shared", *(f"-isystem{path}" for path in headers),
+        "-x", "c++", *units, "-o", "library.so",
     )  # fmt: skip
     return folder / "library.so"

@@ -37,15 +37,18 @@ struct Hooks final : XPUHooksInterface {
 };
 
 Tensor empty_xpu(IntArrayRef size, std::optional<ScalarType> dtype, std::optional<Layout>,
-                 std::optional<Device> device, std::optional<bool>, std::optional<MemoryFormat> format) {
+                 std::optional<Device> device, std::optional<bool>,
+                 std::optional<MemoryFormat> format) {
   const c10::OptionalDeviceGuard guard(device);
-  return at::detail::empty_generic(size, c10::GetAllocator(kXPU), kXpuKey, c10::dtype_or_default(dtype), format);
+  return at::detail::empty_generic(size, c10::GetAllocator(kXPU), kXpuKey,
+                                   c10::dtype_or_default(dtype), format);
 }
 
 Tensor empty_strided_xpu(IntArrayRef size, IntArrayRef stride, std::optional<ScalarType> dtype,
                          std::optional<Layout>, std::optional<Device> device, std::optional<bool>) {
   const c10::OptionalDeviceGuard guard(device);
-  return at::detail::empty_strided_generic(size, stride, c10::GetAllocator(kXPU), kXpuKey, c10::dtype_or_default(dtype));
+  return at::detail::empty_strided_generic(size, stride, c10::GetAllocator(kXPU), kXpuKey,
+                                           c10::dtype_or_default(dtype));
 }
 
 Storage make_storage(size_t bytes, DataPtr data, Allocator* allocator) {
@@ -67,7 +70,8 @@ Storage alias_on_cpu(const Storage& xpu) {
 
 Tensor shaped_like(const Tensor& model, Storage storage, DispatchKeySet key) {
   Tensor made = at::detail::make_tensor<TensorImpl>(std::move(storage), key, model.dtype());
-  made.unsafeGetTensorImpl()->set_sizes_and_strides(model.sizes(), model.strides(), model.storage_offset());
+  made.unsafeGetTensorImpl()->set_sizes_and_strides(model.sizes(), model.strides(),
+                                                    model.storage_offset());
   made._set_conj(model.is_conj());
   made._set_neg(model.is_neg());
   return made;
@@ -75,7 +79,8 @@ Tensor shaped_like(const Tensor& model, Storage storage, DispatchKeySet key) {
 
 template <class Function>
 IValue map_tensors(const IValue& value, const Function& function) {
-  if (value.isTensor()) return value.toTensor().defined() ? IValue(function(value.toTensor())) : value;
+  if (value.isTensor())
+    return value.toTensor().defined() ? IValue(function(value.toTensor())) : value;
   if (!value.isList()) return value;
   c10::impl::GenericList mapped(value.toList().elementType());
   for (const IValue& item : value.toListRef()) mapped.push_back(map_tensors(item, function));
@@ -87,7 +92,8 @@ class CpuCall {
  public:
   explicit CpuCall(const std::string& name)
       : name_(name),
-        may_mix_devices_(name == "aten::copy_" || name == "aten::index" || name == "aten::_index_put_impl_") {}
+        may_mix_devices_(name == "aten::copy_" || name == "aten::index" ||
+                         name == "aten::_index_put_impl_") {}
 
   IValue to_cpu(const IValue& argument) {
     if (!argument.isDevice() || !argument.toDevice().is_xpu())
@@ -116,7 +122,8 @@ class CpuCall {
         if (alias.is_same(tensor)) return xpu;
       if (is_an_input) return tensor;
       const Storage& cpu = tensor.storage();
-      return shaped_like(tensor, make_storage(cpu.nbytes(), upload(cpu), c10::GetAllocator(kXPU)), kXpuKey);
+      return shaped_like(tensor, make_storage(cpu.nbytes(), upload(cpu), c10::GetAllocator(kXPU)),
+                         kXpuKey);
     });
   }
 
@@ -130,7 +137,8 @@ class CpuCall {
 
   Tensor alias_of(const Tensor& tensor) {
     if (!tensor.is_xpu()) {
-      TORCH_CHECK(may_mix_devices_ || tensor.dim() == 0, name_, kMixedDevices, "xpu and ", tensor.device());
+      TORCH_CHECK(may_mix_devices_ || tensor.dim() == 0, name_, kMixedDevices, "xpu and ",
+                  tensor.device());
       return tensor;
     }
     use(tensor.device());
@@ -143,7 +151,8 @@ class CpuCall {
     return aliases_.emplace_back(tensor, shaped_like(tensor, storage, kCpuKey)).second;
   }
 
-  static constexpr const char* kMixedDevices = ": Expected all tensors to be on the same device, but found ";
+  static constexpr const char* kMixedDevices =
+      ": Expected all tensors to be on the same device, but found ";
   const std::string& name_;
   bool may_mix_devices_;
   std::optional<Device> device_;
@@ -164,7 +173,9 @@ void run_on_cpu(const c10::OperatorHandle& op, Stack* stack) {
 }
 
 // Views and set_ touch only metadata, so their CPU kernels work on any device.
-void run_in_place(const c10::OperatorHandle& op, Stack* stack) { op.redispatchBoxed(kCpuKey, stack); }
+void run_in_place(const c10::OperatorHandle& op, Stack* stack) {
+  op.redispatchBoxed(kCpuKey, stack);
+}
 
 bool touches_only_metadata(const c10::FunctionSchema& schema) {
   const auto* alias = schema.returns().empty() ? nullptr : schema.returns()[0].alias_info();
@@ -185,8 +196,9 @@ void mirror_cpu_kernels(const std::string& space) {
     if (!op || op->hasKernelForDispatchKey(DispatchKey::XPU)) continue;
     if (!op->hasKernelForDispatchKey(DispatchKey::CPU) && id.name != "aten::copy_") continue;
     library.impl(c10::toString(id).c_str(),
-                 touches_only_metadata(op->schema()) ? torch::CppFunction::makeFromBoxedFunction<&run_in_place>()
-                                                     : torch::CppFunction::makeFromBoxedFunction<&run_on_cpu>());
+                 touches_only_metadata(op->schema())
+                     ? torch::CppFunction::makeFromBoxedFunction<&run_in_place>()
+                     : torch::CppFunction::makeFromBoxedFunction<&run_on_cpu>());
   }
 }
 

@@ -89,7 +89,8 @@ class UsmAllocator final : public Allocator {
     std::unique_lock lock(mutex_);
     allocated_since_ += about_to_allocate + kOverhead;
     if (allocated_since_ < kFreeIfIdle) return;
-    if (allocated_since_ < kFreeAnyway && !std::ranges::all_of(queues, &sycl::queue::ext_oneapi_empty))
+    if (allocated_since_ < kFreeAnyway &&
+        !std::ranges::all_of(queues, &sycl::queue::ext_oneapi_empty))
       return;
     allocated_since_ = 0;
     const auto batch = std::exchange(dropped_, {});
@@ -106,15 +107,23 @@ struct Guard final : impl::DeviceGuardImplInterface {
   DeviceType type() const override { return kXPU; }
   DeviceIndex deviceCount() const noexcept override { return kDevices; }
   Device getDevice() const override { return {kXPU, this_device}; }
-  Device exchangeDevice(Device device) const override { return {kXPU, exchange_device(device.index())}; }
+  Device exchangeDevice(Device device) const override {
+    return {kXPU, exchange_device(device.index())};
+  }
   void setDevice(Device device) const override { set_device(device.index()); }
   void uncheckedSetDevice(Device device) const noexcept override { this_device = device.index(); }
   void synchronizeDevice(DeviceIndex device) const override { syncStreamsOnDevice(device); }
 
   Stream getStream(Device device) const override { return getCurrentXPUStream(device.index()); }
-  Stream getDefaultStream(Device device) const override { return stream_at(resolve(device.index()), 0); }
-  Stream getNewStream(Device device, int) const override { return getStreamFromPool(0, device.index()); }
-  Stream getStreamFromGlobalPool(Device device, bool) const override { return getNewStream(device, 0); }
+  Stream getDefaultStream(Device device) const override {
+    return stream_at(resolve(device.index()), 0);
+  }
+  Stream getNewStream(Device device, int) const override {
+    return getStreamFromPool(0, device.index());
+  }
+  Stream getStreamFromGlobalPool(Device device, bool) const override {
+    return getNewStream(device, 0);
+  }
   Stream exchangeStream(Stream stream) const override {
     Stream old = getStream(stream.device());
     setCurrentXPUStream(XPUStream(stream));
@@ -128,14 +137,22 @@ struct Guard final : impl::DeviceGuardImplInterface {
     event(*handle) = queue(stream).ext_oneapi_submit_barrier();
   }
   void block(void* handle, const Stream& stream) const override {
-    if (handle) queue(stream).submit([&](sycl::handler& handler) { handler.depends_on(event(handle)); handler.host_task([] {}); });
+    if (handle)
+      queue(stream).submit([&](sycl::handler& handler) {
+        handler.depends_on(event(handle));
+        handler.host_task([] {});
+      });
   }
   bool queryEvent(void* handle) const override {
     return !handle || event(handle).get_info<sycl::info::event::command_execution_status>() ==
-                     sycl::info::event_command_status::complete;
+                          sycl::info::event_command_status::complete;
   }
-  void synchronizeEvent(void* handle) const override { if (handle) event(handle).wait_and_throw(); }
-  void destroyEvent(void* handle, DeviceIndex) const noexcept override { delete static_cast<sycl::event*>(handle); }
+  void synchronizeEvent(void* handle) const override {
+    if (handle) event(handle).wait_and_throw();
+  }
+  void destroyEvent(void* handle, DeviceIndex) const noexcept override {
+    delete static_cast<sycl::event*>(handle);
+  }
 };
 
 }  // namespace
@@ -143,12 +160,18 @@ struct Guard final : impl::DeviceGuardImplInterface {
 DeviceIndex device_count() { return kDevices; }
 DeviceIndex current_device() { return this_device; }
 void set_device(DeviceIndex device) { this_device = resolve(device); }
-DeviceIndex exchange_device(DeviceIndex device) { return std::exchange(this_device, resolve(device)); }
+DeviceIndex exchange_device(DeviceIndex device) {
+  return std::exchange(this_device, resolve(device));
+}
 sycl::device& get_raw_device(DeviceIndex) { return started().device; }
 sycl::context& get_device_context() { return started().context; }
 
-sycl::queue& XPUStream::queue() const { return started().queues.at(device_index() * kStreams + id()); }
-XPUStream getCurrentXPUStream(DeviceIndex device) { return stream_at(resolve(device), this_stream[resolve(device)]); }
+sycl::queue& XPUStream::queue() const {
+  return started().queues.at(device_index() * kStreams + id());
+}
+XPUStream getCurrentXPUStream(DeviceIndex device) {
+  return stream_at(resolve(device), this_stream[resolve(device)]);
+}
 void setCurrentXPUStream(XPUStream stream) { this_stream[stream.device_index()] = stream.id(); }
 XPUStream getStreamFromPool(int, DeviceIndex device) {
   static std::atomic<unsigned> next{0};
@@ -177,7 +200,8 @@ void get_device_properties(DeviceProp* properties, DeviceIndex) {
 extern "C" std::promise<void>* emulator_hold(int device, int stream) {
   auto* gate = new std::promise<void>;
   stream_at(device, stream).queue().submit([&](sycl::handler& handler) {
-    handler.host_task([opened = gate->get_future().share()] { opened.wait_for(std::chrono::seconds(20)); });
+    handler.host_task(
+        [opened = gate->get_future().share()] { opened.wait_for(std::chrono::seconds(20)); });
   });
   return gate;
 }

@@ -24,7 +24,9 @@ def reorder_batched_ad_lengths(
         return cat_ad_lengths.new_empty(cat_ad_lengths.shape)
     per_table = batch_offsets.numel() - 1 if broadcast_lengths else num_ads_in_batch
     tables = cat_ad_lengths.numel() // sym_max(per_table, 1)
-    return cat_ad_lengths.new_empty(tables * (num_ads_in_batch if broadcast_lengths else max_batch_size))
+    return cat_ad_lengths.new_empty(
+        tables * (num_ads_in_batch if broadcast_lengths else max_batch_size)
+    )
 
 
 def reorder_batched_ad_indices(

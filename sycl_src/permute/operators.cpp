@@ -45,28 +45,29 @@ Tensor offsets_input(const Call& call, const char* argument, const Tensor& offse
 // Checks the two arguments that describe a batch of ads, and returns batch_offsets contiguous.
 Tensor batch_input(const Call& call, const Tensor& batch_offsets, Dtypes dtypes, int64_t ads) {
   call.expect_size("num_ads_in_batch", ads);
-  call.expect(ads == 0 || batch_offsets.numel() > 1, "batch_offsets to have at least 2 elements for ",
-              ads, " ads, got ", batch_offsets.numel());
+  call.expect(ads == 0 || batch_offsets.numel() > 1,
+              "batch_offsets to have at least 2 elements for ", ads, " ads, got ",
+              batch_offsets.numel());
   return offsets_input(call, "batch_offsets", batch_offsets, dtypes);
 }
 
 // How many times `argument` holds `unit` entries.
-int64_t whole_multiple(const Call& call, const char* argument, int64_t entries, const char* unit_name,
-                       int64_t unit) {
+int64_t whole_multiple(const Call& call, const char* argument, int64_t entries,
+                       const char* unit_name, int64_t unit) {
   const int64_t multiple = unit ? entries / unit : 0;
   call.expect(multiple * unit == entries, argument, " to describe a multiple of ", unit, " lists (",
               unit_name, "), got ", entries);
   return multiple;
 }
 
-kernels::AdBatch ad_batch(const Call& call, const Tensor& batch_offsets, int64_t tables, int64_t ads,
-                          int64_t padded_ads, bool broadcast) {
+kernels::AdBatch ad_batch(const Call& call, const Tensor& batch_offsets, int64_t tables,
+                          int64_t ads, int64_t padded_ads, bool broadcast) {
   call.expect_segments("the tables and batch_offsets", tables * batch_offsets.numel());
   return {buffer(batch_offsets), uint32_t(tables), uint32_t(ads), uint32_t(padded_ads), broadcast};
 }
 
-Tensor reorder_batched_ad_lengths(const Call& call, Tensor lengths, Tensor batch_offsets, int64_t ads,
-                                  bool broadcast, int64_t max_batch_size) {
+Tensor reorder_batched_ad_lengths(const Call& call, Tensor lengths, Tensor batch_offsets,
+                                  int64_t ads, bool broadcast, int64_t max_batch_size) {
   lengths = call.input_1d("cat_ad_lengths", lengths, kValueTypes);
   batch_offsets = batch_input(call, batch_offsets, kIndexTypes, ads);
   if (max_batch_size > 0) {
@@ -76,9 +77,9 @@ Tensor reorder_batched_ad_lengths(const Call& call, Tensor lengths, Tensor batch
     call.expect_size("max_batch_size", max_batch_size);
   }
   const int64_t padded_ads = std::max(ads, max_batch_size), requests = batch_offsets.numel() - 1;
-  const int64_t tables =
-      whole_multiple(call, "cat_ad_lengths", lengths.numel(),
-                     broadcast ? "the number of requests" : "num_ads_in_batch", broadcast ? requests : ads);
+  const int64_t tables = whole_multiple(call, "cat_ad_lengths", lengths.numel(),
+                                        broadcast ? "the number of requests" : "num_ads_in_batch",
+                                        broadcast ? requests : ads);
   const auto batch = ad_batch(call, batch_offsets, tables, ads, padded_ads, broadcast);
 
   const Tensor reordered = call.output(lengths, {tables * padded_ads});
@@ -91,8 +92,9 @@ FBGEMM_XPU_OPERATOR(reorder_batched_ad_lengths,
                     "SymInt max_batch_size=0) -> Tensor");
 
 Tensor reorder_batched_ad_indices(const Call& call, Tensor offsets, Tensor indices,
-                                  Tensor reordered_offsets, Tensor batch_offsets, int64_t padded_ads,
-                                  bool broadcast, int64_t size_after_broadcast) {
+                                  Tensor reordered_offsets, Tensor batch_offsets,
+                                  int64_t padded_ads, bool broadcast,
+                                  int64_t size_after_broadcast) {
   offsets = offsets_input(call, "cat_ad_offsets", offsets, kIndexTypes);
   indices = call.input_1d("cat_ad_indices", indices, kValueTypes);
   reordered_offsets =
@@ -101,8 +103,9 @@ Tensor reorder_batched_ad_indices(const Call& call, Tensor offsets, Tensor indic
   if (broadcast) call.expect_size("num_indices_after_broadcast", size_after_broadcast);
 
   const int64_t lists = offsets.numel() - 1, requests = batch_offsets.numel() - 1;
-  const int64_t tables = whole_multiple(call, "reordered_cat_ad_offsets",
-                                        reordered_offsets.numel() - 1, "num_ads_in_batch", padded_ads);
+  const int64_t tables =
+      whole_multiple(call, "reordered_cat_ad_offsets", reordered_offsets.numel() - 1,
+                     "num_ads_in_batch", padded_ads);
   // Fewer ads than num_ads_in_batch means that the lengths were padded with max_batch_size.
   const int64_t ads = broadcast || tables == 0 ? padded_ads : std::min(padded_ads, lists / tables);
   const int64_t expected_lists = tables * (broadcast ? requests : ads);
@@ -112,15 +115,17 @@ Tensor reorder_batched_ad_indices(const Call& call, Tensor offsets, Tensor indic
               " tables, got ", lists + 1);
   const auto batch = ad_batch(call, batch_offsets, tables, ads, padded_ads, broadcast);
 
-  const Tensor reordered = call.output(indices, {broadcast ? size_after_broadcast : indices.numel()});
+  const Tensor reordered =
+      call.output(indices, {broadcast ? size_after_broadcast : indices.numel()});
   kernels::reorder_ad_indices(call.stream(), batch, buffer(offsets), buffer(indices),
                               buffer(reordered_offsets), buffer(reordered));
   return reordered;
 }
-FBGEMM_XPU_OPERATOR(reorder_batched_ad_indices,
-                    "reorder_batched_ad_indices(Tensor cat_ad_offsets, Tensor cat_ad_indices, "
-                    "Tensor reordered_cat_ad_offsets, Tensor batch_offsets, SymInt num_ads_in_batch, "
-                    "bool broadcast_indices=False, SymInt num_indices_after_broadcast=-1) -> Tensor");
+FBGEMM_XPU_OPERATOR(
+    reorder_batched_ad_indices,
+    "reorder_batched_ad_indices(Tensor cat_ad_offsets, Tensor cat_ad_indices, "
+    "Tensor reordered_cat_ad_offsets, Tensor batch_offsets, SymInt num_ads_in_batch, "
+    "bool broadcast_indices=False, SymInt num_indices_after_broadcast=-1) -> Tensor");
 
 }  // namespace
 }  // namespace fbgemm_xpu

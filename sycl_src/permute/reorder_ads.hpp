@@ -40,12 +40,13 @@ class AdLayout {
     const uint32_t first = batch_offsets_[request], end = batch_offsets_[request + 1];
     const bool padding = !kBroadcast && request == requests_;
     const bool spans_batch = (request > 0 | first == 0) & (request + 1 < requests_ | end == ads_);
-    return {.input = kBroadcast ? request * tables_ + table : first * tables_ + table * (end - first),
-            .output = table * padded_ads_ + first,
-            .output_end = table * padded_ads_ + (padding ? padded_ads_ : end),
-            .count = end - first,
-            .valid = bool(first <= end & end <= ads_ & spans_batch),
-            .padding = padding};
+    return {
+        .input = kBroadcast ? request * tables_ + table : first * tables_ + table * (end - first),
+        .output = table * padded_ads_ + first,
+        .output_end = table * padded_ads_ + (padding ? padded_ads_ : end),
+        .count = end - first,
+        .valid = bool(first <= end & end <= ads_ & spans_batch),
+        .padding = padding};
   }
 
  private:
@@ -94,7 +95,8 @@ struct ReorderedIndices {
 
   auto describe(uint32_t segment) const {
     const auto ads = layout.ads(segment);
-    const uint32_t first = input_offsets[ads.input], end = input_offsets[ads.input + (kBroadcast ? 1 : ads.count)];
+    const uint32_t first = input_offsets[ads.input],
+                   end = input_offsets[ads.input + (kBroadcast ? 1 : ads.count)];
     const uint32_t from = output_offsets[ads.output], to = output_offsets[ads.output_end];
     const bool valid = ads.valid & first <= end & end <= size &
                        to - from == uint64_t(end - first) * (kBroadcast ? ads.count : 1);

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "runtime/sycl.hpp"
+
 namespace fbgemm_xpu {
 
 class Divisor {
@@ -15,9 +17,10 @@ class Divisor {
   // Zero is taken as one, for callers that then have nothing to divide.
   explicit Divisor(uint32_t value) : value_(value ? value : 1), inverse_(UINT32_MAX / value_) {}
 
-  // For a dividend below 2^31, where the estimate is at most one too low.
+  // For a dividend below 2^31, where the estimate is at most one too low. Keep mul_hi: ptxas
+  // 13.0 can miscompile the high half of a 64-bit product here.
   Result divide(uint32_t dividend) const {
-    const uint32_t estimate = uint64_t(dividend) * inverse_ >> 32;
+    const uint32_t estimate = sycl::mul_hi(dividend, inverse_);
     const uint32_t rest = dividend - estimate * value_;
     return {estimate + (rest >= value_), std::min(rest, rest - value_)};
   }

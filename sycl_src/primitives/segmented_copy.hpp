@@ -17,61 +17,64 @@
 #pragma once
 #include <algorithm>
 
+#include "primitives/bundle_writer.hpp"
 #include "runtime/launch.hpp"
 
 namespace fbgemm_xpu {
 
-template <class Source>
-struct Segment {
-  uint32_t start, end;
-  Source source;         // travels between lanes, so keep it to a few 32-bit words
-  bool valid;            // otherwise the segment is zeroed and a fault is raised
-  bool padding = false;  // the segment is zeroed
-};
-
 template <class Segments, class T>
 struct SegmentedCopy {
-  static constexpr uint32_t kPerLane = 4, kStep = kLanes * kPerLane;
-
-  Segments segments;
-  T* out;
-  uint32_t size, tile, helpers, bundle_size, bundles;
-  Fault fault;
+  using Scratch = typename BundleWriter<Segments, T>::Source;
 
   // The part of a bundle that one sub-group writes.
   struct Job {
     uint32_t bundle, from, to;
   };
 
-  void operator()(SubGroup group) const {
-    const bool is_head = group.index >= helpers;
-    const Job job = is_head ? Job{group.index - helpers, 0, size} : find_job(group);
-    if (!is_head && job.from >= job.to) return;
+  Segments segments;
+  T* out;
+  uint32_t size, tile, bundle_size, bundles;
+  uint32_t helper_fraction;  // of all sub-groups, in units of 2^-32
+  Fault fault;
 
-    // Spare lanes repeat the last segment.
+  void operator()(SubGroup group, Scratch* scratch) const {
+    // Helpers are spread evenly among the heads, so that searching overlaps with writing.
+    const uint32_t helpers_before = sycl::mul_hi(group.index, helper_fraction);
+    const bool is_head = sycl::mul_hi(group.index + 1, helper_fraction) == helpers_before;
+    const Job job =
+        is_head ? Job{group.index - helpers_before, 0, size} : find_job(group, helpers_before);
+    if (is_head ? segments.count() == 0 : job.from >= job.to) return;
+
+    // Spare lanes hold empty segments at the bundle's end.
     const uint32_t first = job.bundle * bundle_size;
     const uint32_t last_lane = std::min(bundle_size, segments.count() - first) - 1;
-    const auto own = segments.describe(first + std::min(group.lane, last_lane));
+    auto own = segments.describe(first + std::min(group.lane, last_lane));
+    if (group.lane > last_lane) own.start = own.end;
+
     const uint32_t start = group.from_lane(0, own.start), end = group.from_lane(last_lane, own.end);
     const uint32_t next_start = group.from_lane((group.lane + 1) % kLanes, own.start);
-    const bool in_order = own.start <= own.end && (next_start == own.end || group.lane >= last_lane);
+    const bool in_order =
+        own.start <= own.end && (next_start == own.end || group.lane == kLanes - 1);
     if (group.vote(!in_order || end > size)) return fault.raise();
     if (!own.valid) fault.raise();
 
-    const uint32_t from = std::max(job.from, start), to = std::min(is_head ? head_end(start) : job.to, end);
-    if (from < to) write(group, from, to, own);
+    const uint32_t from = std::max(job.from, start),
+                   to = std::min(is_head ? head_end(start) : job.to, end);
+    if (from < to) BundleWriter<Segments, T>{group, segments, own, out, scratch}.write(from, to);
   }
 
   // Aligned, so that a head and a helper share no cache line.
-  uint32_t head_end(uint32_t start) const { return (std::min(start, size) + tile) / kLanes * kLanes; }
+  uint32_t head_end(uint32_t start) const {
+    return (std::min(start, size) + tile) / kLanes * kLanes;
+  }
 
   uint32_t bundle_start(uint32_t bundle) const {
     return segments.start(std::min(bundle * bundle_size, segments.count()));
   }
 
   // Finds the last bundle that starts at or before the helper's tile, with a probe from each lane.
-  Job find_job(SubGroup group) const {
-    const uint32_t from = group.index * tile, to = std::min(size, from + tile);
+  Job find_job(SubGroup group, uint32_t helper) const {
+    const uint32_t from = helper * tile, to = std::min(size, from + tile);
     uint32_t low = 0, span = bundles, start, end;
     do {
       const uint32_t step = divide_up(span, kLanes - 1), probe = std::min(group.lane * step, span);
@@ -83,94 +86,33 @@ struct SegmentedCopy {
       span = std::min(step, span - part * step);
     } while (span > 1);
 
-    if (from < start) zero(group, from, std::min(to, start));
-    if (to > end) zero(group, std::max(from, bundle_start(bundles)), to);
+    if (from < start) write_zeros(group, out, from, std::min(to, start));
+    if (to > end) write_zeros(group, out, std::max(from, bundle_start(bundles)), to);
     return {low, std::max(from, head_end(start)), std::min(to, end)};
-  }
-
-  template <class Source>
-  void write(SubGroup group, uint32_t from, uint32_t to, const Segment<Source>& own) const {
-    const uint32_t first = group.count(own.end <= from), last = group.count(own.end < to);
-    const uint32_t zeroed = group.vote(!own.valid || own.padding);
-    if (!zeroed && to - from < (last - first) * kStep) {
-      // Short segments share a step, so each element searches the lanes for its own.
-      const uint32_t widest_jump = 1u << (31 - __builtin_clz(last - first));
-      return in_steps(group, from, to, [&](const uint32_t(&at)[kPerLane], T(&values)[kPerLane]) {
-        uint32_t owner[kPerLane];
-        for_each_slot([&](uint32_t i) { owner[i] = first; });
-#pragma unroll 1
-        for (uint32_t jump = widest_jump; jump > 0; jump /= 2)
-          for_each_slot([&](uint32_t i) {
-            const uint32_t next = std::min(owner[i] + jump, last);
-            if (group.from_lane(next, own.start) <= at[i]) owner[i] = next;
-          });
-        for_each_slot([&](uint32_t i) { values[i] = segments.value(group.from_lane(owner[i], own.source), at[i]); });
-      });
-    }
-#pragma unroll 1
-    for (uint32_t owner = first; owner <= last; ++owner) {
-      const uint32_t stop = std::min(to, group.from_lane(owner, own.end));
-      const Source source = group.from_lane(owner, own.source);
-      if (zeroed >> owner & 1)
-        zero(group, from, stop);
-      else
-        in_steps(group, from, stop, [&](const uint32_t(&at)[kPerLane], T(&values)[kPerLane]) {
-          for_each_slot([&](uint32_t i) { values[i] = segments.value(source, at[i]); });
-        });
-      from = stop;
-    }
-  }
-
-  // A step issues all its loads before its first store, to keep several in flight. Lanes past the
-  // end load the last element again, which costs less than a branch.
-  template <class Load>
-  void in_steps(SubGroup group, uint32_t from, uint32_t to, Load load) const {
-#pragma unroll 1
-    while (from < to) {
-      const uint32_t stop = to - from <= kStep ? to : (from + kStep) / kLanes * kLanes;
-      const uint32_t own = from + group.lane;
-      uint32_t at[kPerLane];
-      T values[kPerLane];
-      for_each_slot([&](uint32_t i) { at[i] = std::min(own + i * kLanes, stop - 1); });
-      load(at, values);
-      T* const target = out + own;
-      for_each_slot([&](uint32_t i) {
-        if (own + i * kLanes < stop) target[i * kLanes] = values[i];
-      });
-      from = stop;
-    }
-  }
-
-  void zero(SubGroup group, uint32_t from, uint32_t to) const {
-#pragma unroll 1
-    for (uint32_t at = std::min(from, to) + group.lane; at < to; at += kLanes) out[at] = 0;
-  }
-
-  template <class Body>
-  static void for_each_slot(Body body) {
-#pragma unroll
-    for (uint32_t i = 0; i < kPerLane; ++i) body(i);
   }
 };
 
 template <class T, class Segments>
 void segmented_copy(const Stream& stream, const Segments& segments, Buffer output) {
-  using Kernel = SegmentedCopy<Segments, T>;
+  // A bundle of average segments holds one share. Shares are small, for a short wait, until the
+  // launch fills half the device; they then grow, so that fewer bundles are checked.
   constexpr uint32_t kMinShare = 128;
-  constexpr uint32_t kMaxShare = 1024;
-  constexpr uint32_t kMinTile = 512;
-  constexpr uint32_t kTileShares = 2;
-  constexpr uint32_t kLoad = 4;
+  constexpr uint32_t kMaxShare = 768;
+  constexpr uint32_t kSharesPerTile = 2;
 
-  // A bundle of average segments holds one share, which grows once the device is full.
   const uint32_t size = output.size, count = segments.count();
-  const uint32_t resident = stream.limits.resident_items / kLanes * kLoad / 4;
-  const uint32_t share = std::clamp(divide_up(size / resident, Kernel::kStep) * Kernel::kStep, kMinShare, kMaxShare);
-  const uint32_t tile = std::max(kMinTile, kTileShares * share);
-  const uint32_t bundle_size = std::clamp<uint64_t>(uint64_t(share) * count / std::max(size, 1u), 1, kLanes);
-  const uint32_t helpers = divide_up(size, tile), bundles = divide_up(count, bundle_size);
-  launch(stream, helpers + bundles,
-         Kernel{segments, output.as<T>(), size, tile, helpers, bundle_size, bundles, stream.fault});
+  const uint32_t half_device = stream.limits.resident_items / kLanes / 2;
+  const uint32_t share =
+      std::clamp(divide_up(size / half_device, kMinShare) * kMinShare, kMinShare, kMaxShare);
+  const uint32_t bundle_size =
+      std::clamp<uint64_t>(uint64_t(share) * count / std::max(size, 1u), 1, kLanes);
+  const uint32_t bundles = std::max(divide_up(count, bundle_size), 1u);
+  const uint32_t tile = kSharesPerTile * share, helpers = divide_up(size, tile),
+                 total = bundles + helpers;
+  const uint32_t helper_fraction = ((uint64_t(helpers) << 32) + total - 1) / total;
+  launch(stream, total,
+         SegmentedCopy<Segments, T>{segments, output.as<T>(), size, tile, bundle_size, bundles,
+                                    helper_fraction, stream.fault});
 }
 
 }  // namespace fbgemm_xpu

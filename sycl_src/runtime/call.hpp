@@ -48,7 +48,8 @@ class Call {
     const auto device = tensor.device();
     const ScalarType dtype = tensor.scalar_type();
     expect(device == device_, argument, " on ", device_, ", got ", device);
-    expect(std::ranges::count(allowed, dtype), argument, " to have dtype ", allowed, ", got ", dtype);
+    expect(std::ranges::count(allowed, dtype), argument, " to have dtype ", allowed, ", got ",
+           dtype);
     expect_size(argument, tensor.numel());
     return tensor.is_contiguous() ? tensor : torch::stable::contiguous(tensor);
   }
@@ -110,9 +111,12 @@ class Call {
   }
 
   static void print(std::ostream& text, torch::stable::Device device) {
-    if (device.is_cpu()) text << "cpu";
-    else if (device.type() == torch::headeronly::DeviceType::XPU) text << "xpu:" << device.index();
-    else text << "device " << device.index() << " of another kind";
+    if (device.is_cpu())
+      text << "cpu";
+    else if (device.type() == torch::headeronly::DeviceType::XPU)
+      text << "xpu:" << device.index();
+    else
+      text << "device " << device.index() << " of another kind";
   }
 
   const std::string& name_;

@@ -11,12 +11,13 @@
 namespace fbgemm_xpu {
 
 inline constexpr uint32_t kLanes = 32;  // every Intel GPU offers this sub-group size
+inline constexpr uint32_t kGroupSize = 128;
 
 constexpr uint32_t divide_up(uint32_t dividend, uint32_t divisor) {
   return (dividend + divisor - 1) / divisor;
 }
 
-// A kernel's view of its sub-group. All lanes must reach `vote` and `from_lane` together.
+// A kernel's view of its sub-group. All lanes must reach each of its functions together.
 struct SubGroup {
   sycl::sub_group lanes;
   uint32_t index;  // within the launch
@@ -30,6 +31,11 @@ struct SubGroup {
   }
 
   uint32_t count(bool answer) const { return __builtin_popcount(vote(answer)); }
+
+  // The bitwise or over all lanes.
+  uint32_t unite(uint32_t bits) const {
+    return sycl::reduce_over_group(lanes, bits, sycl::bit_or<>());
+  }
 
   template <class T>
   T from_lane(uint32_t source, T value) const {
@@ -53,17 +59,25 @@ struct EachSubGroup {
   [[sycl::reqd_sub_group_size(kLanes)]] void operator()(sycl::nd_item<1> item) const {
     const sycl::sub_group lanes = item.get_sub_group();
     // The broadcast tells the compiler that branches on the index never diverge.
-    const uint32_t index = sycl::group_broadcast(lanes, uint32_t(item.get_group(0)) * per_group + lanes.get_group_linear_id());
-    if (index < count) kernel(SubGroup{lanes, index, lanes.get_local_linear_id()});
+    const uint32_t index = sycl::group_broadcast(
+        lanes, uint32_t(item.get_group(0)) * per_group + lanes.get_group_linear_id());
+    const SubGroup group{lanes, index, lanes.get_local_linear_id()};
+    if constexpr (requires { typename Kernel::Scratch; }) {
+      using Scratch = typename Kernel::Scratch[kGroupSize];
+      auto scratch = sycl::ext::oneapi::group_local_memory_for_overwrite<Scratch>(item.get_group());
+      if (index < count) kernel(group, *scratch + lanes.get_group_linear_id() * kLanes);
+    } else {
+      if (index < count) kernel(group);
+    }
   }
 };
 
 }  // namespace TORCH_EXTENSION_NAME
 
-// Runs `kernel(SubGroup)` on `count` sub-groups. `Kernel` is a named struct, not a lambda.
+// Runs `kernel(SubGroup)` on `count` sub-groups. `Kernel` is a named struct, not a lambda. If it
+// names a type `Scratch`, a second argument points to local memory with one of those for each lane.
 template <class Kernel>
 void launch(const Stream& stream, uint32_t count, const Kernel& kernel) {
-  constexpr uint32_t kGroupSize = 256;
   const uint32_t per_group = std::min(kGroupSize, stream.limits.max_group_size) / kLanes;
   if (count == 0) return;
   submit(stream.queue, divide_up(count, per_group), per_group * kLanes,

@@ -12,7 +12,7 @@
 #include "runtime/runtime.hpp"
 
 // `function` takes a `const Call&`, then the schema's arguments by value.
-#define FBGEMM_XPU_OPERATOR(function, schema)                  \
+#define FBGEMM_XPU_OPERATOR(function, schema)                 \
   static const bool C10_CONCATENATE(declared_at_, __LINE__) = \
       ::fbgemm_xpu::family::Entry<&function, __LINE__>::declare(schema)
 
@@ -77,7 +77,8 @@ FBGEMM_XPU_EXPORT inline void unregister_operators() { delete std::exchange(libr
 FBGEMM_XPU_EXPORT inline void register_operators(Runtime* shared, const char* dispatch_key) {
   unregister_operators();
   runtime = shared;
-  library = new StableLibrary(StableLibrary::Kind::IMPL, "fbgemm", dispatch_key, __FILE__, __LINE__);
+  library =
+      new StableLibrary(StableLibrary::Kind::IMPL, "fbgemm", dispatch_key, __FILE__, __LINE__);
   for (Operator& entry : operators) {
     entry.flag_number = runtime->flag_number(entry.name);
     library->impl(entry.name.c_str(), entry.boxed);

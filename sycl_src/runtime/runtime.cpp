@@ -37,7 +37,8 @@ class SharedRuntime final : public Runtime {
       owner_ = getpid();
     }
     auto used = devices_.find(device);
-    if (used == devices_.end()) used = devices_.emplace(device, platform::read_limits(device)).first;
+    if (used == devices_.end())
+      used = devices_.emplace(device, platform::read_limits(device)).first;
     const Stream stream{platform::current_queue(device), used->second, {flags_ + flag_number}};
     const bool pending = std::memchr(flags_, 1, names_.size());
     lock.unlock();

@@ -29,7 +29,8 @@ void submit(void* stream, size_t groups, size_t group_size, const Kernel& kernel
     return found;
   }();
   void* parameters[] = {const_cast<Kernel*>(&kernel)};
-  check_cuda(cuLaunchKernel(function, groups, 1, 1, group_size, 1, 1, 0, CUstream(stream), parameters, nullptr));
+  check_cuda(cuLaunchKernel(function, groups, 1, 1, group_size, 1, 1, 0, CUstream(stream),
+                            parameters, nullptr));
 }
 
 }  // namespace fbgemm_xpu

@@ -1,0 +1,71 @@
+import os
+from pathlib import Path
+
+import pytest
+import torch
+from hypothesis import HealthCheck, settings
+
+pytest.register_assert_rewrite("tests.contract", "tests.device", "tests.processes")
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=100,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--nvidia", action="store_true", help="run the kernels on an NVIDIA GPU")
+    parser.addoption("--large", action="store_true", help="include tests that need 40 GB")
+
+
+def pytest_configure(config):
+    """A missing compiler stops the run here; it skips nothing."""
+    os.environ.setdefault(
+        "FBGEMM_XPU_JIT_CACHE_DIR", str(Path(config.rootpath, "build/test-cache"))
+    )
+    if config.getoption("--nvidia"):
+        from benchmarks import nvidia
+
+        nvidia.load()
+        return
+    if not torch.version.xpu:
+        os.environ["FBGEMM_XPU_JIT_EMULATE"] = "1"
+    import fbgemm_xpu_jit  # noqa: F401
+
+
+def pytest_terminal_summary(terminalreporter):
+    from .device import DEVICE, EMULATED
+
+    name = getattr(torch, DEVICE).get_device_name()
+    terminalreporter.write_line(f"Device: {name}" + " (the CPU, not an Intel GPU)" * EMULATED)
+
+
+def pytest_collection_modifyitems(config, items):
+    from .device import EMULATED
+
+    available = {
+        "emulator": EMULATED,
+        "two_devices": torch.accelerator.device_count() > 1 and not config.getoption("--nvidia"),
+        "large": config.getoption("--large"),
+    }
+    absent = [i for i in items if not all(available.get(m.name, True) for m in i.iter_markers())]
+    config.hook.pytest_deselected(items=absent)
+    items[:] = [item for item in items if item not in absent]
+
+
+def pytest_generate_tests(metafunc):
+    if "example" in metafunc.fixturenames:
+        metafunc.parametrize("example", metafunc.cls.examples, ids=str)
+
+
+@pytest.fixture(autouse=True)
+def seeded_and_fault_free():
+    import fbgemm_xpu_jit
+
+    torch.manual_seed(0)
+    yield
+    fbgemm_xpu_jit.check()

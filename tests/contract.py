@@ -1,0 +1,170 @@
+"""The tests that every operator must pass. A family lists its examples in a `Contract` subclass."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import pytest
+import torch
+
+import fbgemm_xpu_jit
+
+from .device import DEVICE, assert_same, busy, moved, run
+
+
+@dataclass
+class Example:
+    name: str
+    # Makes valid CPU arguments of about the given size; 0 asks for empty ones.
+    make: Callable[[int], tuple]
+    # The arguments whose values are indices or offsets.
+    positions: str
+    variant: str = ""
+
+    def __str__(self):
+        return f"{self.name}-{self.variant}".rstrip("-")
+
+    @property
+    def operator(self):
+        return getattr(torch.ops.fbgemm, self.name).default
+
+    @cached_property
+    def arguments(self):
+        return self.make(40)
+
+    @cached_property
+    def expected(self):
+        return self.operator(*self.arguments)
+
+    def tensors(self):
+        names = (argument.name for argument in self.operator._schema.arguments)
+        pairs = zip(names, self.arguments, strict=False)
+        return {name: value for name, value in pairs if torch.is_tensor(value)}
+
+    def replacing(self, name, tensor):
+        """The arguments on the device, with `tensor` as it is in the place of one."""
+        replaced = self.tensors()[name]
+        return [tensor if value is replaced else moved(value) for value in self.arguments]
+
+
+def strided(tensor):
+    return torch.stack([tensor, torch.full_like(tensor, -1)], dim=-1)[..., 0]
+
+
+def unaligned(tensor):
+    return torch.cat([tensor.new_full((1,), -1), tensor.flatten()])[1:].view_as(tensor)
+
+
+def spoiled_copies(tensor):
+    """Copies with one value that no tensor of the example could hold a place for."""
+    limits = torch.iinfo(tensor.dtype)
+    for index in 0, 1, len(tensor) // 2, -2, -1:
+        wraps_to_good = [int(tensor[index]) + 2**32] if tensor.dtype == torch.int64 else []
+        for value in -1, 10**7, limits.max, limits.min, *wraps_to_good:
+            copy = tensor.clone()
+            copy[index] = value
+            yield copy
+
+
+class Contract:
+    examples = ()
+
+    def test_matches_fbgemm_every_time(self, example):
+        for _ in range(3):
+            assert_same(run(example.name, *example.arguments), example.expected)
+
+    def test_leaves_its_inputs_alone(self, example):
+        arguments = moved(example.arguments)
+        example.operator(*arguments)
+        assert_same(arguments, example.arguments)
+
+    def test_empty_inputs(self, example):
+        result = run(example.name, *example.make(0))
+        assert_same(result, example.expected.new_empty(0))
+
+    @pytest.mark.parametrize("layout", [strided, unaligned])
+    def test_any_layout(self, example, layout):
+        for name, tensor in example.tensors().items():
+            arguments = example.replacing(name, layout(moved(tensor)))
+            assert_same(example.operator(*arguments), example.expected)
+
+    def test_inference_mode(self, example):
+        with torch.inference_mode():
+            assert_same(run(example.name, *example.arguments), example.expected)
+
+    def test_runs_on_the_current_stream(self, example):
+        arguments, side = moved(example.arguments), torch.Stream(DEVICE)
+        run(example.name, *arguments)
+        with side:
+            example.operator(*arguments).cpu()  # allocating a stream's first block may wait
+        with busy(default := torch.accelerator.current_stream()), side:
+            assert_same(example.operator(*arguments), example.expected)
+            assert not default.query()
+
+    def test_does_not_wait_for_the_device(self, example):
+        arguments = moved(example.arguments)
+        run(example.name, *arguments)
+        with busy(stream := torch.accelerator.current_stream()):
+            result = example.operator(*arguments)
+            assert not stream.query()
+        assert_same(result, example.expected)
+
+    @pytest.mark.two_devices
+    def test_runs_on_the_device_of_its_inputs(self, example):
+        arguments = moved(example.arguments, f"{DEVICE}:1")
+        with busy(first := torch.accelerator.current_stream(0)):
+            result = example.operator(*arguments)
+            assert result.device == torch.device(DEVICE, 1)
+            assert_same(result, example.expected)
+            assert not first.query()
+        assert torch.accelerator.current_device_index() == 0
+
+    @pytest.mark.parametrize("other", ["cpu", pytest.param("xpu:1", marks=pytest.mark.two_devices)])
+    def test_refuses_mixed_devices(self, example, other):
+        tensors = example.tensors()
+        for name, tensor in tensors.items() if len(tensors) > 1 else ():
+            message = (
+                f"{example.name}: expected {name} on .*, got cpu"
+                if other == "cpu"
+                else "on xpu:., got xpu"
+            )
+            with pytest.raises(RuntimeError, match=message):
+                example.operator(*example.replacing(name, tensor.to(other)))
+
+    def test_refuses_wrong_dtypes(self, example):
+        for name, tensor in example.tensors().items():
+            message = f"{example.name}: expected {name} to have dtype .*, got Bool"
+            with pytest.raises(RuntimeError, match=message):
+                example.operator(*example.replacing(name, moved(tensor.bool())))
+
+    def test_refuses_more_than_2_to_the_31_elements(self, example):
+        for name, tensor in example.tensors().items():
+            huge = moved(tensor[:1]).expand(2**31)
+            with pytest.raises(RuntimeError, match=f"{example.name}: expected .*{name}.* {2**31}"):
+                example.operator(*example.replacing(name, huge))
+
+    def test_bad_values_are_reported_or_unused(self, example):
+        for name in example.positions.split():
+            reported = 0
+            for spoiled in spoiled_copies(example.tensors()[name]):
+                result = example.operator(*example.replacing(name, moved(spoiled)))
+                try:
+                    fbgemm_xpu_jit.check()
+                except RuntimeError as fault:
+                    assert str(fault).startswith(f"fbgemm::{example.name}: ")
+                    reported += 1
+                else:
+                    assert_same(result, example.expected)
+            assert reported, name
+        assert_same(run(example.name, *example.arguments), example.expected)
+
+    def test_opcheck(self, example):
+        report = torch.library.opcheck(example.operator, moved(example.arguments))
+        assert set(report.values()) == {"SUCCESS"}
+
+    @pytest.mark.parametrize("dynamic", [False, True])
+    def test_compiles_whole(self, example, dynamic):
+        torch.compiler.reset()
+        operator = example.operator
+        compiled = torch.compile(lambda *values: operator(*values), fullgraph=True, dynamic=dynamic)
+        assert_same(compiled(*moved(example.arguments)), example.expected)
