@@ -33,6 +33,6 @@ def _install_compiler(arguments: argparse.Namespace) -> None:
         with contextlib.suppress(SetupError):
             print(f"Using {toolchain.find_compiler().icpx}")
             return
-    print("Downloading Intel's oneAPI DPC++ compiler from conda-forge, under Intel's licence.")
+    print("Installing Intel's oneAPI DPC++ compiler from conda-forge, under Intel's licence.")
     prefix = installer.install_compiler()
     print(f"Installed it in {prefix}. The licence is in {prefix / 'licensing'}.")

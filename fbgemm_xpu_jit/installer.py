@@ -8,13 +8,15 @@ from pathlib import Path
 from filelock import FileLock
 
 from .errors import SetupError
-from .toolchain import installed_copies, wanted_version
+from .toolchain import installed_copies, location_problem, wanted_version
 
 
 def install_compiler() -> Path:
     """Install the version that pairs with torch, and return its folder."""
     version = "{}.{}".format(*wanted_version())
     prefix = installed_copies() / version
+    if problem := location_problem(prefix):
+        raise SetupError(f"{prefix} {problem}.", fix="Set XDG_DATA_HOME to a folder without one.")
     prefix.parent.mkdir(parents=True, exist_ok=True)
     with (
         FileLock(prefix.parent / "install.lock"),

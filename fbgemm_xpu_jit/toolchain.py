@@ -100,4 +100,13 @@ def _pairing_problem(compiler: Compiler) -> str | None:
 
 
 def _emulator_problem(compiler: Compiler) -> str | None:
-    return None if compiler.cpu_driver else "lacks the OpenCL CPU driver that the emulator runs on"
+    if not compiler.cpu_driver:
+        return "lacks the OpenCL CPU driver that the emulator runs on"
+    return location_problem(compiler.root)
+
+
+def location_problem(folder: Path) -> str | None:
+    """The CPU driver finds its own files by splitting a line of /proc/self/maps at spaces."""
+    if not torch.version.xpu and re.search(r"\s", str(folder.resolve())):
+        return "has a space in its path, where the emulator's OpenCL driver cannot start"
+    return None

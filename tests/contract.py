@@ -92,6 +92,7 @@ class Contract:
         with torch.inference_mode():
             assert_same(run(example.name, *example.arguments), example.expected)
 
+    @pytest.mark.streams
     def test_runs_on_the_current_stream(self, example):
         arguments, side = moved(example.arguments), torch.Stream(DEVICE)
         run(example.name, *arguments)
@@ -101,6 +102,7 @@ class Contract:
             assert_same(example.operator(*arguments), example.expected)
             assert not default.query()
 
+    @pytest.mark.streams
     def test_does_not_wait_for_the_device(self, example):
         arguments = moved(example.arguments)
         run(example.name, *arguments)

@@ -22,6 +22,7 @@ def test_the_next_call_raises_once_and_names_the_culprit():
     assert run("reorder_batched_ad_lengths", *good).tolist() == [1, 2]
 
 
+@pytest.mark.streams
 def test_check_waits_for_side_streams_and_names_every_culprit():
     bad, side = moved(torch.tensor([0, 7])), torch.Stream(DEVICE)
     run("reorder_batched_ad_lengths", bad, bad, 7, True)

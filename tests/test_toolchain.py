@@ -75,3 +75,8 @@ def test_the_command_line_starts_where_the_import_fails(home):
 
 def test_install_compiler_keeps_a_usable_one():
     assert finish(start(COMMAND, "install-compiler")) == f"Using {toolchain.find_compiler().icpx}\n"
+
+
+def test_install_compiler_refuses_a_folder_where_the_emulator_could_not_run(tmp_path):
+    process = start(COMMAND, "install-compiler", "--force", XDG_DATA_HOME=tmp_path / "a b")
+    assert re.search("has a space in its path.*\nFix: Set XDG_DATA_HOME", finish(process, status=1))

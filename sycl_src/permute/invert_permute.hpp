@@ -60,16 +60,15 @@ struct InvertPermute {
 
 template <class T>
 void invert_in_passes(const Stream& stream, Buffer permute, Buffer inverse) {
-  // Every pass reads the input again; past this many bytes an element, missing the cache is
-  // cheaper.
+  // Shares of the cache: an output up to the first needs no passes; a window takes the second.
+  constexpr uint64_t kFitsPercent = 70, kWindowPercent = 55;
+  // Every pass reads the input again. Past this many bytes an element, misses are cheaper.
   constexpr uint64_t kMaxBytesRead = 96;
-  constexpr uint64_t kCachePercent = 55;
-  constexpr uint32_t kStepsPerSample = 8;
+  constexpr uint32_t kStepsPerSample = 4;
 
   const uint32_t size = permute.size;
-  const uint64_t window_bytes =
-      std::max<uint64_t>(stream.limits.cache_bytes * kCachePercent / 100, 1);
-  const uint64_t wanted = uint64_t(size) * sizeof(T) / window_bytes + 1;
+  const uint64_t percent = uint64_t(size) * sizeof(T) * 100 / (stream.limits.cache_bytes + 1);
+  const uint64_t wanted = percent < kFitsPercent ? 1 : percent / kWindowPercent + 1;
   const uint32_t window = divide_up(size, wanted * sizeof(T) <= kMaxBytesRead ? wanted : 1);
   const uint32_t tile = InvertPermute<T>::kStep * (window < size ? kStepsPerSample : 1);
   for (uint32_t start = 0; start < size; start += window)
