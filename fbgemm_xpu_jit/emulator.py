@@ -41,7 +41,8 @@ def start() -> Target:
     os.environ["OCL_ICD_FILENAMES"] = os.environ["OCL_ICD_VENDORS"] = str(compiler.cpu_driver)
     # Replaces the options in the libraries: the CPU driver refuses the one for large GPU buffers.
     os.environ["SYCL_PROGRAM_COMPILE_OPTIONS"] = "-cl-fp32-correctly-rounded-divide-sqrt"
-    open_library(compiler.sycl_runtime)  # the libraries then find it by soname
+    for library in compiler.runtime_libraries():  # whatever needs them then finds them by soname
+        open_library(library)
     open_library(path).emulator_install()
     _supply_torch_xpu()
     _compile_without_triton()

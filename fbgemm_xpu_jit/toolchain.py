@@ -40,6 +40,11 @@ class Compiler:
         paths = self.root / "lib/intel-ocl-cpu/libintelocl.so", self.root / "lib/libintelocl.so"
         return next(filter(Path.exists, paths), None)
 
+    def runtime_libraries(self) -> list[Path]:
+        """In loading order. oneAPI keeps two in sibling components, for setvars.sh to supply."""
+        siblings = "../../tcm/latest/lib/libhwloc.so.15", "../../umf/latest/lib/libumf.so.1"
+        return [*filter(Path.exists, (self.root / path for path in siblings)), self.sycl_runtime]
+
     def version(self) -> Version | None:
         """None if the compiler does not run."""
         answer = subprocess.run([self.icpx, "--version"], capture_output=True, text=True)

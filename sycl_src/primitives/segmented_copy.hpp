@@ -101,6 +101,7 @@ void segmented_copy(const Stream& stream, const Segments& segments, Buffer outpu
   constexpr uint32_t kSharesPerTile = 2;
 
   const uint32_t size = output.size, count = segments.count();
+  if (size == 0 && count == 0) return;
   const uint32_t half_device = stream.limits.resident_items / kLanes / 2;
   const uint32_t share =
       std::clamp(divide_up(size / half_device, kMinShare) * kMinShare, kMinShare, kMaxShare);
