@@ -4,16 +4,13 @@ TORCH_INDEX ?=
 BIN := .venv/bin
 SOURCE_FOLDERS := sycl_src benchmarks tests examples
 
-.PHONY: demo test benchmark lint setup
+.PHONY: demo test lint setup
 
 demo: setup
 	$(BIN)/python examples/demo.py
 
 test: setup
 	$(BIN)/python -m pytest
-
-benchmark: setup
-	$(BIN)/python -m benchmarks
 
 lint: .venv/installed
 	$(BIN)/ruff check
