@@ -19,6 +19,7 @@ from filelock import FileLock, Timeout
 from tqdm.auto import tqdm
 
 from .errors import SetupError
+from .folders import cache_dir, create_cache_dir, logged_search
 from .libraries import EMULATOR, UNIT_SUFFIXES, Library, Snapshot
 from .target import Target
 from .toolchain import Compiler, find_compiler
@@ -43,12 +44,12 @@ class Build:
 
 
 def build_missing(builds: Sequence[Build], target: Target) -> None:
-    cache = builds[0].path.parent
+    cache = cache_dir()
     try:
-        cache.mkdir(mode=0o700, parents=True, exist_ok=True)
+        create_cache_dir()
         with _locked(cache / "build.lock"):
             if missing := [build for build in builds if not build.path.exists()]:
-                _run_all(missing, target, _checked_compiler(target, missing[0].log))
+                _run_all(missing, target, _checked_compiler(target))
     except OSError as error:
         raise SetupError(
             f"Cannot build in {cache}: {error}",
@@ -70,8 +71,8 @@ def _locked(path: Path) -> Iterator[None]:
         lock.release()
 
 
-def _checked_compiler(target: Target, log: Path) -> Compiler:
-    try:
+def _checked_compiler(target: Target) -> Compiler:
+    with logged_search():
         host_compiler = os.environ.get("CXX", "c++")
         if not shutil.which(host_compiler):
             raise SetupError(
@@ -79,9 +80,6 @@ def _checked_compiler(target: Target, log: Path) -> Compiler:
                 fix="Install g++ 11 or later, or set CXX to it.",
             )
         return target.compiler or find_compiler()
-    except SetupError as error:
-        log.write_text(f"{error}\nPATH={os.environ.get('PATH')}\n")
-        raise SetupError(error.cause, error.fix, log) from None
 
 
 def _run_all(builds: list[Build], target: Target, compiler: Compiler) -> None:

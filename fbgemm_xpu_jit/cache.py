@@ -4,18 +4,11 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-import platformdirs
-
+from .folders import cache_dir
 from .libraries import Library, Snapshot, build_name
 from .target import Target
 
 _BUILD_RECIPE = [Path(__file__).with_name(name) for name in ("builder.py", "build_worker.py")]
-
-
-def cache_dir() -> Path:
-    override = os.environ.get("FBGEMM_XPU_JIT_CACHE_DIR")
-    folder = Path(override) if override else platformdirs.user_cache_path("fbgemm_xpu_jit")
-    return folder.expanduser().absolute()
 
 
 def cached_path(library: Library, target: Target, snapshot: Snapshot | None = None) -> Path:

@@ -14,6 +14,7 @@ from torch.xpu._utils import _get_device_index
 
 from .cache import ensure_built
 from .errors import SetupError
+from .folders import logged_search
 from .libraries import EMULATOR
 from .registry import open_library
 from .target import Target
@@ -35,7 +36,8 @@ def start() -> Target:
             "The emulator has to hide CUDA, but this process already uses it.",
             fix="Start the emulator first.",
         )
-    compiler = find_compiler()
+    with logged_search():
+        compiler = find_compiler()
     _preload_tbb()
     (path,) = ensure_built([EMULATOR], Target(architectures=(), compiler=compiler))
     os.environ["OCL_ICD_FILENAMES"] = os.environ["OCL_ICD_VENDORS"] = str(compiler.cpu_driver)

@@ -8,7 +8,8 @@ from pathlib import Path
 from filelock import FileLock
 
 from .errors import SetupError
-from .toolchain import installed_copies, location_problem, wanted_version
+from .folders import installed_copies
+from .toolchain import location_problem, wanted_version
 
 
 def install_compiler() -> Path:

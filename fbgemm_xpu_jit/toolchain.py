@@ -7,10 +7,10 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-import platformdirs
 import torch
 
 from .errors import SetupError
+from .folders import installed_copies
 
 Version = tuple[int, int]
 
@@ -50,11 +50,6 @@ class Compiler:
         answer = subprocess.run([self.icpx, "--version"], capture_output=True, text=True)
         found = re.search(r"(\d{4})\.(\d+)\.\d+", answer.stdout)
         return (int(found[1]), int(found[2])) if found else None
-
-
-def installed_copies() -> Path:
-    """Where `install-compiler` puts each version. Not in the cache, which is disposable."""
-    return platformdirs.user_data_path("fbgemm_xpu_jit") / "compilers"
 
 
 def wanted_version() -> Version:

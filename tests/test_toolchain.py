@@ -62,9 +62,14 @@ def test_a_mismatch_names_both_versions(home, monkeypatch, version, release):
         toolchain.find_compiler()
 
 
-def test_the_import_on_an_xpu_torch_without_icpx_gives_the_cause_the_fix_and_the_log(home):
-    pretence = "import torch; torch.version.xpu = '19990100'; import fbgemm_xpu_jit"
-    output = python(pretence, status=1, FBGEMM_XPU_JIT_EMULATE=None)
+@pytest.mark.parametrize(("release", "emulate"), [("19990100", None), (None, "1")])
+def test_an_import_without_icpx_gives_the_cause_the_fix_and_the_log(home, release, emulate):
+    pretences = f"""
+        import shutil, torch
+        torch.version.xpu = {release!r}
+        shutil.which = lambda name, **_: None if name == "icpx" else name
+        """
+    output = python(pretences, "import fbgemm_xpu_jit", status=1, FBGEMM_XPU_JIT_EMULATE=emulate)
     assert re.search("(?s)SetupError: .*icpx.*\nFix: .*install-compiler.*\nLog: .*log", output)
     assert output.count("Traceback") == 1
 
