@@ -106,7 +106,7 @@ def _emulator_problem(compiler: Compiler) -> str | None:
 
 
 def location_problem(folder: Path) -> str | None:
-    """The CPU driver finds its own files by splitting a line of /proc/self/maps at spaces."""
+    """From a path with a space, the CPU driver loads but cannot create a context."""
     if not torch.version.xpu and re.search(r"\s", str(folder.resolve())):
         return "has a space in its path, where the emulator's OpenCL driver cannot start"
     return None

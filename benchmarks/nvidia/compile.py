@@ -15,8 +15,8 @@ _HERE = Path(__file__).resolve().parent
 _OUTPUT = _HERE.parent.parent / "build/nvidia"
 _CUDA = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"))
 _ARCHITECTURE = "sm_80"  # the driver compiles this PTX for any later GPU
-# A call copies the kernel's functor to the stack, or faults on its address. The global offset
-# option would give each kernel a twin, and so each function a second caller.
+# A call that is not inlined copies the kernel's functor to the stack. The global offset option
+# would give each kernel a twin, and so each function a second caller.
 _INLINE_EVERYTHING = "-mllvm", "-inline-threshold=100000", "-mllvm", "-enable-global-offset=false"
 _OLDEST_TORCH = "-DTORCH_TARGET_VERSION=0x020b000000000000"
 
