@@ -8,7 +8,6 @@ import json
 import re
 import sys
 from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
 from statistics import geometric_mean, median
 from typing import Any
@@ -24,6 +23,7 @@ import fbgemm_xpu_jit  # isort: skip  (nvidia silences its warning about a torch
 
 Row = dict[str, Any]
 _ROUNDS = 7  # the two sides take turns, so that a drift in the host's speed hits both
+_ROUND_US = 15_000  # slow calls are repeated less often
 _COLUMNS = {
     "device_us": ("us", "{:.1f}"),
     "fbgemm_device_us": ("FBGEMM", "{:.1f}"),
@@ -32,6 +32,7 @@ _COLUMNS = {
     "wall_us": ("wall us", "{:.1f}"),
     "wall_speedup": ("speed-up", "{:.2f}x"),
     "scratch_bytes": ("scratch", "{}"),
+    "fbgemm_scratch_bytes": ("FBGEMM", "{}"),
 }
 
 
@@ -44,36 +45,48 @@ def fbgemm_cuda_kernels() -> Iterator[None]:
         nvidia.load()
 
 
+def has_fbgemm_kernel(operator: str, key: str) -> bool:
+    """Newer operators are not in every release, and each device lacks a few."""
+    keys = key, f"Autograd{key}", "CompositeImplicitAutograd", "CompositeExplicitAutograd"
+    return any(
+        torch._C._dispatch_has_kernel_for_dispatch_key(f"fbgemm::{operator}", each) for each in keys
+    )
+
+
 def measure(case: Case, device: str, bandwidth: float | None) -> Row:
     """`bandwidth` is None on the emulator, which has only a wall time."""
-    operator, arguments = getattr(torch.ops.fbgemm, case.operator), case.arguments(device)
-    call = partial(operator, *arguments)
+    arguments = case.arguments(device)
+    call = case.prepared(arguments)
     result = call()
     fbgemm_xpu_jit.check()
+    sides: dict[str, Any] = {"": (contextlib.nullcontext, call)}
+    expected = None
     if device == "cuda":
         with fbgemm_cuda_kernels():
-            expected = call()
-    else:
-        expected = operator(*tree_map_only(torch.Tensor, torch.Tensor.cpu, arguments)).to(device)
-    if not torch.equal(result, expected):
-        sys.exit(f"{case.operator}, {case.label}: the result differs from FBGEMM's")
+            if has_fbgemm_kernel(case.operator, "CUDA"):
+                sides["fbgemm_"] = fbgemm_cuda_kernels, (peer := case.prepared(arguments))
+                expected = peer()
+    elif has_fbgemm_kernel(case.operator, "CPU"):
+        expected = case.prepared(
+            tree_map_only(torch.Tensor, lambda each: each.detach().cpu(), arguments)
+        )()
+    if expected is not None and not case.agrees(result, expected):
+        sys.exit(f"{case.title}, {case.label}: the result differs from FBGEMM's")
 
-    row: Row = {"operator": case.operator, "case": case.label}
+    row: Row = {"operator": case.title, "case": case.label, "compared": expected is not None}
     if bandwidth is None:
         return row | {"wall_us": timing.wall_time(call, calls=3)}
 
-    row["scratch_bytes"] = timing.scratch_bytes(call)
-    sides: dict[str, Any] = {"": contextlib.nullcontext}
-    if device == "cuda":
-        sides["fbgemm_"] = fbgemm_cuda_kernels
     samples = collections.defaultdict(list)
-    for _, (side, kernels) in itertools.product(range(_ROUNDS), sides.items()):
+    for _, (side, (kernels, call)) in itertools.product(range(_ROUNDS), sides.items()):
         with kernels():
-            samples[f"{side}device_us"].append(timing.device_time(call, device, calls=20))
-            samples[f"{side}wall_us"].append(timing.wall_time(call, calls=100))
+            calls = min(max(int(_ROUND_US / timing.wall_time(call, calls=1)), 3), 100)
+            samples[f"{side}scratch_bytes"] = [timing.scratch_bytes(call)]
+            samples[f"{side}device_us"].append(timing.device_time(call, device, min(calls, 20)))
+            samples[f"{side}wall_us"].append(timing.wall_time(call, calls))
     row |= {key: median(times) for key, times in samples.items()}
     row["bandwidth_share"] = case.least_bytes(arguments, result) / bandwidth / row["device_us"]
-    if device == "cuda":
+    if "fbgemm_" in sides:
         row["speedup"] = row["fbgemm_device_us"] / row["device_us"]
         row["wall_speedup"] = row["fbgemm_wall_us"] / row["wall_us"]
     return row
@@ -95,20 +108,21 @@ def summarize(rows: list[Row]) -> dict[str, float]:
 
 
 def print_line(label: str, cells: list[str]) -> None:
-    print(f"{label:58}" + "".join(f"{cell:>9}" for cell in cells), flush=True)
+    print(f"{label:58}" + "".join(f"{cell:>11}" for cell in cells), flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("--suite", choices=SUITES, default="baseline")
+    parser.add_argument("--suite", choices=SUITES, nargs="+", default=["baseline"])
     parser.add_argument("--only", type=re.compile, default="", help="a regex for operator and case")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--json", type=Path, default=Path("build/benchmark.json"))
     options = parser.parse_args()
     cases = [
         case
-        for case in SUITES[options.suite]
-        if options.only.search(f"{case.operator} {case.label}")
+        for suite in options.suite
+        for case in SUITES[suite]
+        if options.only.search(f"{case.title} {case.label}")
     ]
     if not cases:
         parser.error("--only matches no case")
@@ -126,12 +140,12 @@ def main() -> None:
     print(f"{hardware}, {note}; torch {torch.__version__}, FBGEMM {fbgemm_gpu.__version__}")
 
     rows: list[Row] = []
-    for case in sorted(cases, key=lambda case: case.operator):
+    for case in sorted(cases, key=lambda case: case.title):
         torch.manual_seed(options.seed)
         row = measure(case, device, bandwidth)
         columns = {key: column for key, column in _COLUMNS.items() if key in row}
-        if not rows or rows[-1]["operator"] != case.operator:
-            print_line(case.operator, [title for title, _ in columns.values()])
+        if not rows or rows[-1]["operator"] != case.title:
+            print_line(case.title, [title for title, _ in columns.values()])
         print_line(f"  {case.label}", [form.format(row[key]) for key, (_, form) in columns.items()])
         rows.append(row)
 

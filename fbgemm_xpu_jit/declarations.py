@@ -22,6 +22,7 @@ class Operator:
     schema: torch.FunctionSchema
     text: str
     fake: Callable[..., Any] | None
+    gradient: Callable[..., Any] | None
 
 
 def declared(library: Library, handle: ctypes.CDLL) -> dict[str, Operator]:
@@ -34,7 +35,8 @@ def declared(library: Library, handle: ctypes.CDLL) -> dict[str, Operator]:
         )
     handle.operator_schema.restype = handle.operator_signature.restype = ctypes.c_char_p
     handle.operator_kernel.restype = ctypes.c_void_p
-    fakes, operators = _fakes(library), {}
+    fakes, gradients = _run_script(library, "fakes"), _run_script(library, "gradients")
+    operators = {}
     for index in range(handle.operator_count()):
         text = handle.operator_schema(index).decode()
         try:
@@ -45,7 +47,9 @@ def declared(library: Library, handle: ctypes.CDLL) -> dict[str, Operator]:
         _require_callable(schema, handle.operator_signature(index).decode())
         if name in operators:
             raise SourceError(f"{name} is declared twice in {library.name}.")
-        operators[name] = Operator(handle, index, schema, text, fakes.get(schema.name))
+        operators[name] = Operator(
+            handle, index, schema, text, fakes.get(schema.name), gradients.get(schema.name)
+        )
     return operators
 
 
@@ -73,13 +77,14 @@ def _require_callable(schema: torch.FunctionSchema, function: str) -> None:
         )
 
 
-def _fakes(library: Library) -> dict[str, Any]:
+def _run_script(library: Library, stem: str) -> dict[str, Any]:
     """Not imported: bytecode is keyed by size and second, so a quick edit could run stale."""
-    path = library.folder / "fakes.py"
-    module = types.ModuleType(f"fbgemm_xpu_jit.fakes.{library.name}")
+    file = f"{library.name}/{stem}.py"
+    path = library.root / file
+    module = types.ModuleType(f"fbgemm_xpu_jit.{stem}.{library.name}")
     sys.modules[module.__name__] = module  # dataclasses look for it
     try:
-        exec(compile(library.fakes, path, "exec"), vars(module))
+        exec(compile(library.scripts.get(file, b""), path, "exec"), vars(module))
     except Exception as error:
         frames = traceback.extract_tb(error.__traceback__)
         line = "".join(f":{frame.lineno}" for frame in frames[1:2])  # a SyntaxError names its own

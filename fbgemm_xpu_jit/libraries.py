@@ -36,7 +36,8 @@ class Library:
     files: Mapping[str, bytes] = field(repr=False)
     # Where those files are that came from another folder.
     outside: Mapping[str, Path] = field(compare=False)
-    fakes: bytes = b""
+    # Its Python files that exist, by path from `root`. They are run, not built.
+    scripts: Mapping[str, bytes] = field(default_factory=dict, repr=False)
     cell: Cell | None = None
 
     @property
@@ -113,9 +114,9 @@ def _read_folder(root: Path, name: str) -> Library:
                 fix=f"Start {unit!r} with a letter, and use only letters, digits and _ . -",
             )
         units[unit] = path.read_bytes()
-    fakes = root / name / "fakes.py"
-    fakes_text = fakes.read_bytes() if fakes.exists() else b""
-    return Library(name, root, tuple(units), *_with_includes(root, units), fakes_text)
+    paths = f"{name}/fakes.py", f"{name}/gradients.py"
+    scripts = {path: (root / path).read_bytes() for path in paths if (root / path).exists()}
+    return Library(name, root, tuple(units), *_with_includes(root, units), scripts)
 
 
 def _with_includes(

@@ -34,7 +34,7 @@ def checked(library: Library, handle: ctypes.CDLL) -> Loaded:
 
 
 def newest_definitions(oldest_first: Iterable[Loaded]) -> dict[str, Operator]:
-    """A cell that takes a family's operator keeps its fake. Two families may not share one."""
+    """A cell that takes a family's operator keeps its fake and gradient. Families share none."""
     operators: dict[str, Operator] = {}
     families: dict[str, Library] = {}
     for loaded in oldest_first:
@@ -45,6 +45,7 @@ def newest_definitions(oldest_first: Iterable[Loaded]) -> dict[str, Operator]:
                     f"Both {families[name].name} and {library.name} declare {name}.",
                     fix=f"Rename or remove one in {library.root}.",
                 )
-            fake = operator.fake or operators.get(name, operator).fake
-            operators[name] = replace(operator, fake=fake)
+            older = operators.get(name, operator)
+            fake, gradient = operator.fake or older.fake, operator.gradient or older.gradient
+            operators[name] = replace(operator, fake=fake, gradient=gradient)
     return operators

@@ -125,7 +125,7 @@ def _swap_to(wanted: list[Library], newest: Library | None = None) -> Report:
     changes = []
     for library, (loaded, was_cached) in zip(changed, _load(changed), strict=True):
         files = changed_files(before.get(_key(library)), library)
-        # A shared header or a fake rebuilds a library without making it the newest definition.
+        # A shared header or a script reloads a library without making it the newest definition.
         own_code = (
             file for file in files if file.startswith(f"{library.name}/") and file in library.files
         )

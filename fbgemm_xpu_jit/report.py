@@ -37,5 +37,5 @@ class Report:
 def changed_files(old: Library | None, new: Library) -> tuple[str, ...]:
     if not old:
         return ()
-    files = {file for file, _ in old.files.items() ^ new.files.items()}
-    return (*sorted(files), *[f"{new.name}/fakes.py"] * (old.fakes != new.fakes))
+    before, after = ({**each.files, **each.scripts}.items() for each in (old, new))
+    return tuple(sorted({file for file, _ in before ^ after}))

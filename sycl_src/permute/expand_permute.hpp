@@ -7,7 +7,7 @@ namespace fbgemm_xpu {
 
 template <class T>
 struct ExpandedPermute {
-  Positions<T> permute, output_offsets;
+  Positions permute, output_offsets;
   const T* input_offsets;  // values rather than positions, so they keep their full width
   uint32_t segments;
 

@@ -40,3 +40,7 @@ def reorder_batched_ad_indices(
 ) -> Tensor:
     shape = (num_indices_after_broadcast,) if broadcast_indices else cat_ad_indices.shape
     return cat_ad_indices.new_empty(shape)
+
+
+def reorder_batched_sequence_embeddings(offsets: Tensor, embeddings: Tensor, *_: object) -> Tensor:
+    return embeddings.new_empty(embeddings.shape)

@@ -21,7 +21,8 @@ struct AdBatch {
 void reorder_ad_lengths(const Stream& stream, const AdBatch& batch, Buffer lengths,
                         Buffer reordered);
 
-void reorder_ad_indices(const Stream& stream, const AdBatch& batch, Buffer offsets, Buffer indices,
-                        Buffer reordered_offsets, Buffer reordered);
+// `values` has rows of `width` elements. Under broadcast, that is 1.
+void reorder_ad_lists(const Stream& stream, const AdBatch& batch, Buffer offsets, Buffer values,
+                      uint32_t width, Buffer reordered_offsets, Buffer reordered);
 
 }  // namespace fbgemm_xpu::kernels

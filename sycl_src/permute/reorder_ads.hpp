@@ -1,15 +1,18 @@
 // Reorders ad features from [request][table][ad] to [table][request][ad]. One segment holds one
 // table's entries for all the ads of one request. A padded table ends with one more segment.
 #pragma once
+#include <utility>
+
 #include "permute/kernels.hpp"
 #include "primitives/divisor.hpp"
+#include "primitives/move_rows.hpp"
 #include "primitives/positions.hpp"
 #include "primitives/segmented_copy.hpp"
 
 namespace fbgemm_xpu {
 
 // Where each segment's ads are in the two layouts.
-template <class Index, bool kBroadcast>
+template <bool kBroadcast>
 class AdLayout {
  public:
   struct Ads {
@@ -50,14 +53,14 @@ class AdLayout {
   }
 
  private:
-  Positions<Index> batch_offsets_;
+  Positions batch_offsets_;
   uint32_t requests_, tables_, ads_, padded_ads_, segments_;
   Divisor per_table_;
 };
 
-template <class T, class Index, bool kBroadcast>
+template <class T, bool kBroadcast>
 struct ReorderedLengths {
-  AdLayout<Index, kBroadcast> layout;
+  AdLayout<kBroadcast> layout;
   const T* lengths;
 
   uint32_t count() const { return layout.segments(); }
@@ -77,36 +80,48 @@ struct ReorderedLengths {
   }
 };
 
-template <class T, class Index, bool kBroadcast>
-struct ReorderedIndices {
+// Moves the lists that the lengths describe.
+template <bool kBroadcast>
+struct ReorderedLists {
+  AdLayout<kBroadcast> layout;
+  Positions input_offsets, output_offsets;
+
+  uint32_t count() const { return layout.segments(); }
+  uint32_t start(uint32_t segment) const { return output_offsets[layout.first_output(segment)]; }
+
+  // The move, and the number of rows that it takes from the input.
+  std::pair<Move, uint32_t> move_and_length(uint32_t segment) const {
+    const auto ads = layout.ads(segment);
+    const uint32_t first = input_offsets[ads.input],
+                   end = input_offsets[ads.input + (kBroadcast ? 1 : ads.count)];
+    const uint32_t from = output_offsets[ads.output], to = output_offsets[ads.output_end];
+    const bool valid = ads.valid & (first <= end) &
+                       (to - from == uint64_t(end - first) * (kBroadcast ? ads.count : 1));
+    return {{from, to, first, valid}, end - first};
+  }
+
+  Move move(uint32_t segment) const { return move_and_length(segment).first; }
+};
+
+template <class T>
+struct BroadcastIndices : ReorderedLists<true> {
   // One list of indices, over and over from position `start` of the output.
   struct Repeated {
     uint32_t first, start;
     Divisor length;
   };
 
-  AdLayout<uint32_t, kBroadcast> layout;
   const T* indices;
   uint32_t size;
-  Positions<Index> input_offsets, output_offsets;
 
-  uint32_t count() const { return layout.segments(); }
-  uint32_t start(uint32_t segment) const { return output_offsets[layout.first_output(segment)]; }
-
-  auto describe(uint32_t segment) const {
-    const auto ads = layout.ads(segment);
-    const uint32_t first = input_offsets[ads.input],
-                   end = input_offsets[ads.input + (kBroadcast ? 1 : ads.count)];
-    const uint32_t from = output_offsets[ads.output], to = output_offsets[ads.output_end];
-    const bool valid = ads.valid & (first <= end) & (end <= size) &
-                       (to - from == uint64_t(end - first) * (kBroadcast ? ads.count : 1));
-    if constexpr (kBroadcast)
-      return Segment<Repeated>{from, to, {first, from, Divisor(end - first)}, valid};
-    else
-      return Segment<uint32_t>{from, to, first - from, valid};
+  Segment<Repeated> describe(uint32_t segment) const {
+    const auto [move, length] = move_and_length(segment);
+    return {move.start,
+            move.end,
+            {move.first, move.start, Divisor(length)},
+            bool(move.valid & (move.first + length <= size))};
   }
 
-  T value(uint32_t shift, uint32_t position) const { return indices[shift + position]; }
   T value(Repeated list, uint32_t position) const {
     return indices[list.first + list.length.divide(position - list.start).remainder];
   }

@@ -18,7 +18,7 @@ struct Segment {
 template <class T>
 void write_zeros(SubGroup group, T* out, uint32_t from, uint32_t to) {
 #pragma unroll 1
-  for (uint32_t at = std::min(from, to) + group.lane; at < to; at += kLanes) out[at] = 0;
+  for (uint32_t at = std::min(from, to) + group.lane; at < to; at += kLanes) out[at] = T{};
 }
 
 template <class Segments, class T>
@@ -26,8 +26,9 @@ struct BundleWriter {
   using Source = decltype(std::declval<Segments>().describe(0).source);
 
   // A row is one element for each lane. A step loads all its rows before it stores the first.
-  static constexpr uint32_t kRowsOfShort = 5, kRowsOfLong = 8;
-  static constexpr uint32_t kLongSegment = kRowsOfLong * kLanes;
+  static constexpr bool kSlow = requires { Segments::kValueLoops; };
+  static constexpr uint32_t kRowsOfShort = kSlow ? 1 : 5, kRowsOfLong = kSlow ? 1 : 8;
+  static constexpr uint32_t kLongSegment = 8 * kLanes;
 
   SubGroup group;
   const Segments& segments;
@@ -60,7 +61,7 @@ struct BundleWriter {
   // counting the bits up to its lane.
   void write_together(uint32_t from, uint32_t to) const {
     const bool empty = own.start == own.end;
-    const uint32_t start = empty ? kMaxElements : own.start, up_to_lane = (2u << group.lane) - 1;
+    const uint32_t start = empty ? kMaxElements : own.start, up_to_lane = group.up_to_lane();
     const uint32_t rank = __builtin_popcount(group.vote(!empty) & up_to_lane) - 1;
     if (!empty) scratch[rank] = own.source;
     sycl::group_barrier(group.lanes);

@@ -17,6 +17,8 @@ class Divisor {
   // Zero is taken as one, for callers that then have nothing to divide.
   explicit Divisor(uint32_t value) : value_(value ? value : 1), inverse_(UINT32_MAX / value_) {}
 
+  uint32_t value() const { return value_; }
+
   // For a dividend below 2^31, where the estimate is at most one too low. Keep mul_hi: ptxas
   // 13.0 can miscompile the high half of a 64-bit product here.
   Result divide(uint32_t dividend) const {

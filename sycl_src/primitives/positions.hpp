@@ -1,4 +1,5 @@
-// Safe reading of a tensor of indices or offsets.
+// Tensors of indices, offsets or lengths. Their width is no template parameter, so one kernel
+// serves int32 and int64.
 #pragma once
 #include <algorithm>
 
@@ -6,21 +7,56 @@
 
 namespace fbgemm_xpu {
 
-// `Index` is uint32_t or uint64_t. The tensor must not be empty.
-template <class Index>
+// Past the end of every tensor.
+inline constexpr uint32_t kNowhere = UINT32_MAX;
+
+// An empty tensor must not be read.
 class Positions {
  public:
-  Positions(Buffer buffer) : data_(buffer.as<Index>()), last_(buffer.size - 1) {}
+  Positions() = default;
+  Positions(Buffer buffer)
+      : words_(buffer.as<uint32_t>()),
+        last_(buffer.size - 1),
+        wide_(-(buffer.element_bytes == 8)) {}
 
-  // A negative or huge value comes back as 2^31 or more, which is past the end of every tensor.
-  // `index` is clamped rather than tested, because a branch would keep loads from overlapping.
+  // A negative or huge value comes back as 2^31 or more. `index` is clamped rather than tested,
+  // because a branch would keep loads from overlapping.
   uint32_t operator[](uint32_t index) const {
-    return std::min<Index>(data_[std::min(index, last_)], UINT32_MAX);
+    index = std::min(index, last_);
+    const uint32_t low = words_[index + (index & wide_)], high = words_[(2 * index + 1) & wide_];
+    return high & wide_ ? kNowhere : low;
   }
 
  private:
-  const Index* data_;
-  uint32_t last_;
+  const uint32_t* words_;
+  uint32_t last_, wide_;  // `wide_` is all ones for int64
+};
+
+// Offsets that lack their leading zero, as an inclusive sum gives them.
+class Ends {
+ public:
+  Ends(Buffer buffer) : ends_(buffer) {}
+
+  uint32_t end(uint32_t segment) const { return ends_[segment]; }
+  uint32_t start(uint32_t segment) const { return ends_[segment - (segment > 0)] * (segment > 0); }
+
+ private:
+  Positions ends_;
+};
+
+// Writes positions. For an absent tensor, it does nothing.
+class PositionWriter {
+ public:
+  PositionWriter(Buffer buffer) : data_(buffer.data), bytes_(buffer.element_bytes) {}
+
+  void set(uint32_t index, uint32_t value) const {
+    if (bytes_ == 4) static_cast<uint32_t*>(data_)[index] = value;
+    if (bytes_ == 8) static_cast<uint64_t*>(data_)[index] = value;
+  }
+
+ private:
+  void* data_;
+  uint32_t bytes_;
 };
 
 }  // namespace fbgemm_xpu

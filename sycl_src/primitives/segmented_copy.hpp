@@ -13,6 +13,7 @@
 //   uint32_t start(uint32_t segment) const;           // for searching; `segment` may be count()
 //   Segment<Source> describe(uint32_t segment) const;
 //   T value(Source source, uint32_t position) const;  // only asked within a valid segment
+//   static constexpr bool kValueLoops = true;         // optional: calls of `value` cannot overlap
 // Starts, ends and positions refer to the output. They are checked here, so they may be anything.
 #pragma once
 #include <algorithm>
@@ -69,6 +70,7 @@ struct SegmentedCopy {
   }
 
   uint32_t bundle_start(uint32_t bundle) const {
+    if (segments.count() == 0) return 0;  // there may be no offset to read
     return segments.start(std::min(bundle * bundle_size, segments.count()));
   }
 

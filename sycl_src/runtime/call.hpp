@@ -4,12 +4,15 @@
 #include <torch/csrc/stable/tensor.h>
 
 #include <algorithm>
+#include <array>
 #include <initializer_list>
+#include <optional>
 #include <sstream>
 #include <stdexcept>
 #include <string>
 #include <vector>
 
+#include "runtime/runtime.hpp"
 #include "runtime/types.hpp"
 
 namespace fbgemm_xpu {
@@ -23,17 +26,48 @@ inline constexpr Dtypes kIndexTypes = {ScalarType::Int, ScalarType::Long};
 inline constexpr Dtypes kValueTypes = {ScalarType::Int, ScalarType::Long, ScalarType::Half,
                                        ScalarType::BFloat16, ScalarType::Float};
 
+inline constexpr Dtypes kNumberTypes = {
+    ScalarType::Byte, ScalarType::Char,     ScalarType::Short, ScalarType::Int,   ScalarType::Long,
+    ScalarType::Half, ScalarType::BFloat16, ScalarType::Float, ScalarType::Double};
+
 // `tensor` comes from a Call, so it is contiguous and within the size limit.
 inline Buffer buffer(const Tensor& tensor) {
+  using enum ScalarType;
+  const ScalarType dtype = tensor.scalar_type();
+  const bool is_float = dtype == Half || dtype == Float || dtype == Double;
   // Asking for a mutable pointer would make a copy-on-write input copy itself.
   return {const_cast<void*>(tensor.const_data_ptr()), uint32_t(tensor.numel()),
-          uint32_t(tensor.element_size())};
+          uint16_t(tensor.element_size()),
+          dtype == BFloat16 ? Encoding::kBFloat
+          : is_float        ? Encoding::kFloat
+                            : Encoding::kInteger};
 }
 
-class Call {
+inline Buffer buffer(const std::optional<Tensor>& tensor) {
+  return tensor ? buffer(*tensor) : Buffer{};
+}
+
+// The number of elements in each row of the first dimension, even if there is no row.
+inline int64_t row_width(const Tensor& tensor) {
+  int64_t width = 1;
+  for (int64_t dimension = 1; dimension < tensor.dim(); ++dimension)
+    width *= tensor.size(dimension);
+  return width;
+}
+
+inline std::vector<int64_t> with_rows(const Tensor& tensor, int64_t rows) {
+  std::vector<int64_t> shape = tensor.sizes().vec();
+  shape.at(0) = rows;
+  return shape;
+}
+
+class Call final : Workspace {
  public:
-  Call(const std::string& name, torch::stable::Device device, Stream stream)
-      : name_(name), device_(device), stream_(stream) {}
+  Call(const std::string& name, torch::stable::Device device, Stream stream, Runtime& runtime)
+      : name_(name), device_(device), stream_(stream), runtime_(runtime) {
+    stream_.workspace = this;
+  }
+  Call(const Call&) = delete;
 
   const Stream& stream() const { return stream_; }
 
@@ -54,9 +88,30 @@ class Call {
     return tensor.is_contiguous() ? tensor : torch::stable::contiguous(tensor);
   }
 
+  Tensor input(const char* argument, const Tensor& tensor, Dtypes allowed,
+               int64_t dimensions) const {
+    Tensor checked = input(argument, tensor, allowed);
+    expect(tensor.dim() == dimensions, argument, " to have ", dimensions,
+           dimensions == 1 ? " dimension" : " dimensions", ", got ", tensor.dim());
+    return checked;
+  }
+
   Tensor input_1d(const char* argument, const Tensor& tensor, Dtypes allowed) const {
-    expect(tensor.dim() == 1, argument, " to have 1 dimension, got ", tensor.dim());
-    return input(argument, tensor, allowed);
+    return input(argument, tensor, allowed, 1);
+  }
+
+  // An input of any shape with `size` elements. `why` follows that number in the message.
+  Tensor input_sized(const char* argument, const Tensor& tensor, Dtypes allowed, int64_t size,
+                     const char* why) const {
+    Tensor checked = input(argument, tensor, allowed);
+    expect(tensor.numel() == size, argument, " to have ", size, " elements, ", why, ", got ",
+           tensor.numel());
+    return checked;
+  }
+
+  Tensor offsets(const char* argument, const Tensor& tensor, Dtypes allowed = kIndexTypes) const {
+    expect(tensor.numel() > 0, argument, " to have at least 1 element, got 0");
+    return input_1d(argument, tensor, allowed);
   }
 
   // Checks a count of elements, such as an argument that gives a result's size.
@@ -68,25 +123,84 @@ class Call {
     expect(count <= kMaxSegments, what, " to give at most 2^29 segments, got ", count);
   }
 
-  // An uninitialised, contiguous result with the dtype of `like`.
-  Tensor output(const Tensor& like, Shape shape) const {
-    std::vector<int64_t> strides(shape.size());
-    int64_t size = 1;
-    for (size_t i = shape.size(); i-- > 0; size *= shape[i]) strides[i] = size;
-    expect_size("the result", size);
+  // How many times `argument` holds `unit` entries.
+  int64_t whole_multiple(const char* argument, int64_t entries, const char* unit_name,
+                         int64_t unit) const {
+    const int64_t multiple = unit > 0 ? entries / unit : 0;
+    expect(unit >= 0 && multiple * unit == entries, argument, " to describe a multiple of ", unit,
+           " lists (", unit_name, "), got ", entries);
+    return multiple;
+  }
 
-    int32_t dtype, device_type;
-    TORCH_ERROR_CODE_CHECK(aoti_torch_get_dtype(like.get(), &dtype));
-    TORCH_ERROR_CODE_CHECK(aoti_torch_get_device_type(like.get(), &device_type));
+  // The number of elements of a shape, which may come straight from the user.
+  int64_t size_of(const char* what, Shape shape) const {
+    int64_t size = std::ranges::count(shape, 0) ? 0 : 1;
+    for (const int64_t extent : shape) {
+      expect_size(what, extent);
+      expect_size(what, size *= extent);
+    }
+    return size;
+  }
+
+  // An uninitialised, contiguous result with the dtype of `like`.
+  Tensor output(const Tensor& like, Shape shape) const { return output(like.scalar_type(), shape); }
+
+  Tensor output(ScalarType dtype, Shape shape) const {
+    const int64_t size = size_of("the result", shape);
+    std::vector<int64_t> strides(shape.size(), 1);
+    for (size_t i = shape.size(); size && i-- > 1;) strides[i - 1] = strides[i] * shape[i];
+
     AtenTensorHandle made;  // stable::new_empty would add a boxed dispatch to every call
-    if (aoti_torch_empty_strided(shape.size(), shape.data(), strides.data(), dtype, device_type,
-                                 device_.index(), &made))
-      fail("cannot allocate a result of ", size * like.element_size(), " bytes on ", device_,
-           ", which may be out of memory");
+    if (aoti_torch_empty_strided(shape.size(), shape.data(), strides.data(), code(dtype),
+                                 code(device_.type()), device_.index(), &made))
+      fail("cannot allocate ", size * aoti_torch_dtype_element_size(code(dtype)), " bytes on ",
+           device_, ", which may be out of memory");
     return Tensor(made);
   }
 
+  // A result like `like`, but for the number of rows.
+  Tensor output_rows(const Tensor& like, int64_t rows) const {
+    return output(like, with_rows(like, rows));
+  }
+
+  // A result's size: `given`, or else the last of `offsets`, for which it waits.
+  int64_t given_or_last(const char* argument, std::optional<int64_t> given,
+                        const Tensor& offsets) const {
+    int64_t size = given.value_or(0);
+    if (!given && offsets.numel() > 0) {
+      const Tensor last = torch::stable::select(offsets, 0, -1);
+      TORCH_ERROR_CODE_CHECK(aoti_torch_item_int64(last.get(), &size));
+      runtime_.report_faults();  // after a fault, the size means nothing
+    }
+    expect_size(given ? argument : "the result", size);
+    return size;
+  }
+
  private:
+  Buffer scratch(int64_t size, uint32_t element_bytes) const override {
+    return keep(output(element_bytes == 8 ? ScalarType::Long : ScalarType::Int, {size}));
+  }
+
+  Sorted sort(Buffer keys) const override {
+    using torch::stable::detail::from, torch::stable::detail::to;
+    const Tensor tensor =
+        *std::ranges::find(kept_, keys.data, [](const Tensor& each) { return buffer(each).data; });
+    std::array<StableIValue, 4> stack{from(tensor), from(std::optional(true)), from(int64_t(0)),
+                                      from(false)};
+    TORCH_ERROR_CODE_CHECK(
+        torch_call_dispatcher("aten::sort", "stable", stack.data(), TORCH_ABI_VERSION));
+    return {keep(to<Tensor>(stack[0])), keep(to<Tensor>(stack[1]))};
+  }
+
+  // torch's allocator reuses memory only in stream order, so the call need not outlive kernels.
+  Buffer keep(Tensor tensor) const { return buffer(kept_.emplace_back(std::move(tensor))); }
+
+  // The number by which torch's C interface knows a dtype or a kind of device.
+  template <class Enum>
+  static int32_t code(Enum value) {
+    return torch::stable::detail::to<int32_t>(torch::stable::detail::from(value));
+  }
+
   template <class... Parts>
   [[noreturn, gnu::cold, gnu::noinline]] void fail(const Parts&... message) const {
     std::ostringstream text;
@@ -123,6 +237,8 @@ class Call {
   const std::string& name_;
   torch::stable::Device device_;
   Stream stream_;
+  Runtime& runtime_;
+  mutable std::vector<Tensor> kept_;
 };
 
 }  // namespace fbgemm_xpu

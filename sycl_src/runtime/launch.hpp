@@ -1,51 +1,20 @@
 // The one way to launch a kernel.
 #pragma once
 #include <algorithm>
-#include <array>
 #include <stdexcept>
 
 #include "runtime/submit.hpp"
 #include "runtime/sycl.hpp"
+#include "runtime/teams.hpp"
 #include "runtime/types.hpp"
 
 namespace fbgemm_xpu {
 
-inline constexpr uint32_t kLanes = 32;  // every Intel GPU offers this sub-group size
 inline constexpr uint32_t kGroupSize = 128;
 
 constexpr uint32_t divide_up(uint32_t dividend, uint32_t divisor) {
   return (dividend + divisor - 1) / divisor;
 }
-
-// A kernel's view of its sub-group. All lanes must reach each of its functions together.
-struct SubGroup {
-  sycl::sub_group lanes;
-  uint32_t index;  // within the launch
-  uint32_t lane;
-
-  // Bit i is lane i's answer.
-  uint32_t vote(bool answer) const {
-    uint32_t bits;
-    sycl::ext::oneapi::group_ballot(lanes, answer).extract_bits(bits);
-    return bits;
-  }
-
-  uint32_t count(bool answer) const { return __builtin_popcount(vote(answer)); }
-
-  // The bitwise or over all lanes.
-  uint32_t unite(uint32_t bits) const {
-    return sycl::reduce_over_group(lanes, bits, sycl::bit_or<>());
-  }
-
-  template <class T>
-  T from_lane(uint32_t source, T value) const {
-    // Word by word: SYCL's own shuffle of a struct goes through memory.
-    auto words = sycl::bit_cast<std::array<uint32_t, sizeof(T) / 4>>(value);
-#pragma unroll
-    for (uint32_t& word : words) word = sycl::select_from_group(lanes, word, source);
-    return sycl::bit_cast<T>(words);
-  }
-};
 
 // SYCL finds kernels by name across the process. This name is unique to the build, so a rebuilt
 // library never runs an older library's code.
@@ -76,6 +45,25 @@ struct EachSubGroup {
 #endif
 };
 
+template <class Kernel>
+struct EachWorkGroup {
+  Kernel kernel;
+
+#ifndef __SYCL_DEVICE_ONLY__
+  void operator()(sycl::nd_item<1>) const {}
+#else
+  [[sycl::reqd_sub_group_size(kLanes)]] void operator()(sycl::nd_item<1> item) const {
+    const sycl::sub_group lanes = item.get_sub_group();
+    auto slots = sycl::ext::oneapi::group_local_memory_for_overwrite<uint64_t[WorkGroup::kMembers]>(
+        item.get_group());
+    kernel(WorkGroup{{lanes, uint32_t(item.get_group(0)), lanes.get_local_linear_id()},
+                     item.get_group(),
+                     lanes.get_group_linear_id(),
+                     *slots});
+  }
+#endif
+};
+
 }  // namespace TORCH_EXTENSION_NAME
 
 // Runs `kernel(SubGroup)` on `count` sub-groups. `Kernel` is a named struct, not a lambda. If it
@@ -86,6 +74,31 @@ void launch(const Stream& stream, uint32_t count, const Kernel& kernel) {
   if (count == 0) return;
   submit(stream.queue, divide_up(count, per_group), per_group * kLanes,
          TORCH_EXTENSION_NAME::EachSubGroup<Kernel>{kernel, count, per_group});
+}
+
+// Runs `kernel(WorkGroup)` on `count` work-groups.
+template <class Kernel>
+void launch_work_groups(const Stream& stream, uint32_t count, const Kernel& kernel) {
+  if (count == 0) return;
+  submit(stream.queue, count, WorkGroup::kMembers * kLanes,
+         TORCH_EXTENSION_NAME::EachWorkGroup<Kernel>{kernel});
+}
+
+template <class Body>
+struct EachIndex {
+  Body body;
+  uint32_t size;
+
+  void operator()(SubGroup group) const {
+    const uint32_t index = group.index * kLanes + group.lane;
+    if (index < size) body(index);
+  }
+};
+
+// Runs `body(index)` for each index below `size`.
+template <class Body>
+void for_each(const Stream& stream, uint32_t size, const Body& body) {
+  launch(stream, divide_up(size, kLanes), EachIndex<Body>{body, size});
 }
 
 // Calls `body(T{})` with the one of `Types` that is as wide as `buffer`'s elements. A copy needs no

@@ -15,8 +15,8 @@
 
 // `function` takes a `const Call&`, then the schema's arguments by value.
 #define FBGEMM_XPU_OPERATOR(function, schema)                 \
-  static const bool C10_CONCATENATE(declared_at_, __LINE__) = \
-      ::fbgemm_xpu::family::Entry<&function, __LINE__>::declare(schema)
+  static const bool C10_CONCATENATE(declared_, __COUNTER__) = \
+      ::fbgemm_xpu::family::Entry<&function, __COUNTER__>::declare(schema)
 
 namespace fbgemm_xpu::family {
 
@@ -50,21 +50,22 @@ void find_device(const T& argument, std::optional<torch::stable::Device>& device
   }
 }
 
-// `line` keeps apart the names that share one function.
-template <auto function, int line>
+// `number` keeps apart the names that share one function.
+template <auto function, int number>
 struct Entry {
-  static_assert(line < 0, "an operator's function takes `const Call&` first");
+  static_assert(number < 0, "an operator's function takes `const Call&` first");
 };
 
-template <class Result, class... Arguments, Result (*function)(const Call&, Arguments...), int line>
-struct Entry<function, line> {
+template <class Result, class... Arguments, Result (*function)(const Call&, Arguments...),
+          int number>
+struct Entry<function, number> {
   static inline Operator* self;
 
   static Result run(Arguments... arguments) {
     std::optional<torch::stable::Device> device;
     (find_device<std::decay_t<Arguments>>(arguments, device), ...);
     const Stream stream = runtime->begin_call(device.value().index(), self->flag_number);
-    return function(Call(self->name, *device, stream), std::move(arguments)...);
+    return function(Call(self->name, *device, stream, *runtime), std::move(arguments)...);
   }
 
   static void forward(StableIValue* stack, uint64_t arguments, uint64_t results) {

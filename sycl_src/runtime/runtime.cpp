@@ -41,10 +41,16 @@ class SharedRuntime final : public Runtime {
     if (used == devices_.end())
       used = devices_.emplace(device, platform::read_limits(device)).first;
     const Stream stream{platform::current_queue(device), used->second, {flags_ + flag_number}};
+    lock.unlock();
+    report_faults();
+    return stream;
+  }
+
+  void report_faults() override {
+    std::unique_lock lock(mutex_);
     const bool pending = std::memchr(flags_, 1, names_.size());
     lock.unlock();
     if (pending) check();
-    return stream;
   }
 
   // Waits before it clears the flags, or a running kernel could report its fault a second time.
@@ -62,7 +68,7 @@ class SharedRuntime final : public Runtime {
     }
     if (culprits.empty()) return;
     throw std::runtime_error(culprits +
-                             ": an earlier call was given an index or offset that is out of range "
+                             ": a call was given an index, offset or length that is out of range "
                              "or inconsistent with its other arguments. The kernel skipped it, so "
                              "that call's result is invalid.");
   }

@@ -15,6 +15,9 @@ struct Runtime {
 
   // The current stream of `device`. Throws if an earlier call has left a fault.
   virtual Stream begin_call(int device, int flag_number) = 0;
+
+  // Throws if a kernel that has finished has left a fault.
+  virtual void report_faults() = 0;
 };
 
 }  // namespace fbgemm_xpu

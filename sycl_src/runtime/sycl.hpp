@@ -2,10 +2,12 @@
 // paths are not public.
 #pragma once
 
-#if __has_include(<sycl/builtins.hpp>) && __has_include(<sycl/detail/core.hpp>) && \
+#if __has_include( \
+    <sycl/atomic_ref.hpp>) && __has_include(<sycl/builtins.hpp>) && __has_include(<sycl/detail/core.hpp>) && \
     __has_include(<sycl/ext/oneapi/group_local_memory.hpp>) && \
     __has_include(<sycl/ext/oneapi/sub_group_mask.hpp>) && __has_include(<sycl/group_algorithm.hpp>) && \
     __has_include(<sycl/group_barrier.hpp>) && __has_include(<sycl/sub_group.hpp>)
+#include <sycl/atomic_ref.hpp>
 #include <sycl/builtins.hpp>
 #include <sycl/detail/core.hpp>
 #include <sycl/ext/oneapi/group_local_memory.hpp>

@@ -9,15 +9,24 @@ namespace fbgemm_xpu {
 inline constexpr int64_t kMaxElements = INT32_MAX;
 inline constexpr int64_t kMaxSegments = 1 << 29;
 
-// A contiguous tensor's memory.
+enum class Encoding : uint8_t { kInteger, kFloat, kBFloat };
+
+// A contiguous tensor's memory. `Buffer{}` stands for an absent tensor.
 struct Buffer {
-  void* data;
-  uint32_t size;
-  uint32_t element_bytes;
+  void* data = nullptr;
+  uint32_t size = 0;
+  uint16_t element_bytes = 0;
+  Encoding encoding = Encoding::kInteger;
+
+  explicit operator bool() const { return element_bytes; }
 
   template <class T>
   T* as() const {
     return static_cast<T*>(data);
+  }
+
+  Buffer part(uint32_t first, uint32_t count) const {
+    return {as<char>() + uint64_t(first) * element_bytes, count, element_bytes, encoding};
   }
 };
 
@@ -35,11 +44,24 @@ struct Fault {
   void raise() const { *flag = 1; }
 };
 
+// What a launcher may ask of torch. The memory outlives the kernels that the call launches.
+struct Workspace {
+  struct Sorted {
+    Buffer keys, order;  // `order` has each key's former position, in 8 bytes
+  };
+
+  // Uninitialised integers of 4 or 8 bytes.
+  virtual Buffer scratch(int64_t size, uint32_t element_bytes = 4) const = 0;
+  // A stable sort of a whole scratch buffer, as signed integers.
+  virtual Sorted sort(Buffer keys) const = 0;
+};
+
 // Where one operator call runs.
 struct Stream {
   void* queue;
   DeviceLimits limits;
   Fault fault;
+  const Workspace* workspace = nullptr;
 };
 
 }  // namespace fbgemm_xpu

@@ -1,31 +1,13 @@
-"""What is timed. `baseline` has the headline cases; `varied` has other sizes and dtypes."""
+"""Inverting and expanding permutations, and reordering a batch of ads."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
 from functools import partial
 
 import torch
 
-from . import inputs
-from .inputs import Arguments
-
-
-@dataclass(frozen=True)
-class Case:
-    operator: str
-    label: str
-    arguments: Callable[[str], Arguments]  # takes the device
-
-    def least_bytes(self, arguments: Arguments, result: torch.Tensor) -> int:
-        """Each input that is needed read once, and the result written once."""
-        tensors = [argument for argument in arguments if isinstance(argument, torch.Tensor)]
-        if self.operator == "reorder_batched_ad_indices":
-            tensors = tensors[1:2]  # the offsets are read once for each request, not for each ad
-        return result.nbytes + sum(tensor.nbytes for tensor in tensors)
-
-
-def _suffix(dtype: torch.dtype, usual: torch.dtype) -> str:
-    return "" if dtype == usual else f" {str(dtype).removeprefix('torch.')}"
+from .. import inputs
+from ..inputs import Arguments
+from .case import Case, suffix
 
 
 def invert(size: int, run: int = 1, dtype: torch.dtype = torch.int32) -> Case:
@@ -36,7 +18,7 @@ def invert(size: int, run: int = 1, dtype: torch.dtype = torch.int32) -> Case:
         return ((starts + torch.arange(run, dtype=dtype, device=device)).flatten(),)
 
     runs = f" runs of {run}" if run > 1 else ""
-    return Case("invert_permute", f"n={size}{runs}{_suffix(dtype, torch.int32)}", arguments)
+    return Case("invert_permute", f"n={size}{runs}{suffix(dtype, torch.int32)}", arguments)
 
 
 def expand(count: int, distribution: str, mean: float, dtype: torch.dtype = torch.int32) -> Case:
@@ -45,7 +27,7 @@ def expand(count: int, distribution: str, mean: float, dtype: torch.dtype = torc
             inputs.draw_lengths(count, distribution, mean, device).to(dtype)
         )
 
-    label = f"{count} x {distribution} {mean}{_suffix(dtype, torch.int32)}"
+    label = f"{count} x {distribution} {mean}{suffix(dtype, torch.int32)}"
     return Case("expand_into_jagged_permute", label, arguments)
 
 
@@ -72,8 +54,17 @@ def reorder(
         f"B={requests} T={tables} A={ads_label} {distribution} {mean}" + " broadcast" * broadcast
     )
     yield Case("reorder_batched_ad_lengths", label, partial(arguments, False))
-    label += _suffix(dtype, torch.int64)
+    label += suffix(dtype, torch.int64)
     yield Case("reorder_batched_ad_indices", label, partial(arguments, True))
+
+
+def sequences(requests: int, tables: int, ads: int, mean: int, width: int) -> Case:
+    def arguments(device: str) -> Arguments:
+        lengths = inputs.draw_lengths(requests * tables * ads, "uniform", mean, device)
+        return inputs.sequence_arguments(lengths, lengths.new_full((requests,), ads), tables, width)
+
+    label = f"B={requests} T={tables} A={ads} uniform {mean} D={width}"
+    return Case("reorder_batched_sequence_embeddings", label, arguments)
 
 
 SUITES = {
@@ -95,6 +86,7 @@ SUITES = {
         *reorder(32, 256, 64, "skewed", 32, broadcast=True),
         *reorder(256, 128, 32, "uniform", 16, broadcast=True),
     ],
+    "others": [sequences(8, 4, 4, 4, 32), sequences(64, 32, 16, 16, 128)],
     "varied": [
         invert(70001),
         invert(5_000_000, dtype=torch.int64),

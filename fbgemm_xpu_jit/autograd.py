@@ -1,0 +1,52 @@
+"""Turns a family's gradient formula into an autograd kernel.
+
+A formula gets the operator's result and then its arguments, and returns `backward, saved`.
+`backward(grads, *saved)` gets a gradient for each floating-point tensor among the results, and
+returns one for each such tensor among the arguments.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+Formula = tuple[Callable[..., Sequence[Tensor]], Sequence[Tensor]]
+
+
+def kernel(operator: Any, formula: Callable[..., Formula]) -> Callable[..., Any]:
+    """`torch.library.register_autograd` would replace the formulas of all devices."""
+    below_autograd = torch._C._after_autograd_keyset
+
+    def run(keys: Any, *arguments: Any) -> Any:
+        with torch._C._AutoDispatchBelowAutograd():
+            return operator.redispatch(keys & below_autograd, *arguments)
+
+    def forward(ctx: Any, call: tuple[Any, ...], *_: Tensor) -> Any:
+        result = run(*call)
+        ctx.formula, saved = formula(result, *call[1:])
+        ctx.save_for_backward(*saved)
+        results = (result,) if isinstance(result, Tensor) else tuple(result)
+        ctx.floating = [i for i, each in enumerate(results) if _is_floating(each)]
+        return result if isinstance(result, Tensor) else results
+
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
+        return None, *ctx.formula([grads[i] for i in ctx.floating], *ctx.saved_tensors)
+
+    methods = {"forward": staticmethod(forward), "backward": staticmethod(backward)}
+    function: Any = type(operator.__name__.partition(".")[0], (torch.autograd.Function,), methods)
+
+    def differentiate(keys: Any, *arguments: Any) -> Any:
+        if torch.is_grad_enabled() and torch._C._any_requires_grad(*arguments):
+            return function.apply((keys, *arguments), *filter(_is_floating, _flat(arguments)))
+        return run(keys, *arguments)
+
+    return differentiate
+
+
+def _is_floating(value: object) -> bool:
+    return isinstance(value, Tensor) and value.is_floating_point()
+
+
+def _flat(arguments: Iterable[Any]) -> list[Any]:
+    return [each for value in arguments for each in (value if type(value) is list else (value,))]

@@ -1,0 +1,78 @@
+// A host's list of small structs, for kernels to index. It travels in kernel arguments, which needs
+// neither pinned memory nor a wait.
+#pragma once
+#include <algorithm>
+#include <cstring>
+#include <vector>
+
+#include "primitives/search.hpp"
+#include "runtime/launch.hpp"
+
+namespace fbgemm_xpu {
+
+// A template, so that only the families that use it compile it.
+template <uint32_t kWords>
+struct StoreWords {
+  uint32_t* target;
+  uint32_t count;
+  uint32_t words[kWords];
+
+  // No index depends on the lane, or each would copy all the words to private memory.
+  void operator()(SubGroup group) const {
+    uint32_t own = 0;
+#pragma unroll
+    for (uint32_t i = 0; i < kWords; ++i) {
+      if (i % kLanes == group.lane) own = words[i];
+      const uint32_t at = i / kLanes * kLanes + group.lane;
+      if ((i % kLanes == kLanes - 1 || i == kWords - 1) && at < count) target[at] = own;
+    }
+  }
+};
+
+template <class Entry>
+class DeviceList {
+ public:
+  DeviceList(const Stream& stream, const std::vector<Entry>& entries) : size_(entries.size()) {
+    constexpr uint32_t kWords = 248;  // SYCL promises 1,024 bytes of arguments
+    if (size_ == 1) only_ = entries[0];
+    if (size_ <= 1) return;
+
+    const Buffer memory = stream.workspace->scratch(entries.size() * sizeof(Entry) / 4);
+    entries_ = memory.as<Entry>();
+    for (uint32_t first = 0; first < memory.size; first += kWords) {
+      StoreWords<kWords> kernel{memory.as<uint32_t>() + first,
+                                std::min(kWords, memory.size - first)};
+      std::memcpy(kernel.words, reinterpret_cast<const char*>(entries.data()) + 4 * size_t(first),
+                  4 * kernel.count);
+      launch(stream, 1, kernel);
+    }
+  }
+
+  uint32_t size() const { return size_; }
+
+  Entry operator[](uint32_t index) const {
+    Entry entry = only_;
+    if (size_ > 1) entry = entries_[index];
+    return entry;
+  }
+
+  // The last entry whose `first` is at most `position`. The first entry's must be 0.
+  Entry covering(uint32_t position, auto first) const {
+    return (
+        *this)[search(1, size_, [&](uint32_t i) { return entries_[i].*first <= position; }) - 1];
+  }
+
+  // The same, for a position that the whole sub-group shares.
+  Entry covering(SubGroup group, uint32_t position, auto first) const {
+    return (*this)[search_together(group, 1, size_,
+                                   [&](uint32_t i) { return entries_[i].*first <= position; }) -
+                   1];
+  }
+
+ private:
+  Entry only_{};  // a single entry needs no launch
+  const Entry* entries_ = nullptr;
+  uint32_t size_;
+};
+
+}  // namespace fbgemm_xpu

@@ -1,0 +1,91 @@
+// The work-items that a kernel can use together. All of them must reach each function together.
+#pragma once
+#include <array>
+
+#include "runtime/sycl.hpp"
+
+namespace fbgemm_xpu {
+
+inline constexpr uint32_t kLanes = 32;  // every Intel GPU offers this sub-group size
+
+template <class T>
+struct Prefix {
+  T before, total;
+};
+
+struct SubGroup {
+  sycl::sub_group lanes;
+  uint32_t index;  // within the launch
+  uint32_t lane;
+
+  // Bit i is lane i's answer.
+  uint32_t vote(bool answer) const {
+    uint32_t bits;
+    sycl::ext::oneapi::group_ballot(lanes, answer).extract_bits(bits);
+    return bits;
+  }
+
+  uint32_t count(bool answer) const { return __builtin_popcount(vote(answer)); }
+
+  // The bits of this lane and the lanes before it.
+  uint32_t up_to_lane() const { return (2u << lane) - 1; }
+
+  // The bitwise or over all lanes.
+  uint32_t unite(uint32_t bits) const {
+    return sycl::reduce_over_group(lanes, bits, sycl::bit_or<>());
+  }
+
+  template <class T>
+  T sum(T value) const {
+    return sycl::reduce_over_group(lanes, value, sycl::plus<>());
+  }
+
+  // The sum over this lane and the lanes before it.
+  template <class T>
+  T running_sum(T value) const {
+#pragma unroll
+    for (uint32_t distance = 1; distance < kLanes; distance *= 2) {
+      const T earlier = sycl::shift_group_right(lanes, value, distance);
+      if (lane >= distance) value += earlier;
+    }
+    return value;
+  }
+
+  template <class T>
+  T from_lane(uint32_t source, T value) const {
+    // Word by word: SYCL's own shuffle of a struct goes through memory.
+    auto words = sycl::bit_cast<std::array<uint32_t, sizeof(T) / 4>>(value);
+#pragma unroll
+    for (uint32_t& word : words) word = sycl::select_from_group(lanes, word, source);
+    return sycl::bit_cast<T>(words);
+  }
+
+  // A sub-group can stand in for a WorkGroup, as its only member.
+  static constexpr uint32_t kMembers = 1, member = 0;
+
+  template <class T>
+  Prefix<T> over_members(T own) const {
+    return {0, own};
+  }
+};
+
+// Several sub-groups. `index` is the work-group's.
+struct WorkGroup : SubGroup {
+  static constexpr uint32_t kMembers = 8;  // 256 work-items, which every GPU allows
+
+  sycl::group<1> all;
+  uint32_t member;
+  uint64_t* slots;  // local memory, one for each member
+
+  // Sums a value that is the same in all lanes of a member.
+  template <class T>
+  Prefix<T> over_members(T own) const {
+    if (lane == 0) slots[member] = own;
+    sycl::group_barrier(all);
+    const T other = lane < kMembers ? slots[lane] : 0;
+    sycl::group_barrier(all);
+    return {sum<T>(lane < member ? other : 0), sum(other)};
+  }
+};
+
+}  // namespace fbgemm_xpu
