@@ -1,8 +1,8 @@
 """Turns a family's gradient formula into an autograd kernel.
 
-A formula gets the operator's result and then its arguments, and returns `backward, saved`.
-`backward(grads, *saved)` gets a gradient for each floating-point tensor among the results, and
-returns one for each such tensor among the arguments.
+A formula gets `forward`, a function that runs the operator, and then the operator's arguments. It
+returns `result, backward, saved`. `backward(grads, *saved)` gets a gradient for each floating-point
+tensor among the results, and returns one for each such tensor among the arguments.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -11,7 +11,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-Formula = tuple[Callable[..., Sequence[Tensor]], Sequence[Tensor]]
+Forward = Callable[[], Any]
+Formula = tuple[Any, Callable[..., Sequence[Tensor]], Sequence[Tensor]]
 
 
 def kernel(operator: Any, formula: Callable[..., Formula]) -> Callable[..., Any]:
@@ -23,8 +24,7 @@ def kernel(operator: Any, formula: Callable[..., Formula]) -> Callable[..., Any]
             return operator.redispatch(keys & below_autograd, *arguments)
 
     def forward(ctx: Any, call: tuple[Any, ...], *_: Tensor) -> Any:
-        result = run(*call)
-        ctx.formula, saved = formula(result, *call[1:])
+        result, ctx.formula, saved = formula(lambda: run(*call), *call[1:])
         ctx.save_for_backward(*saved)
         results = (result,) if isinstance(result, Tensor) else tuple(result)
         ctx.floating = [i for i, each in enumerate(results) if _is_floating(each)]

@@ -10,6 +10,13 @@
 namespace fbgemm_xpu::platform {
 
 void* current_queue(int device) {
+  // The autograd engine's thread may not have used CUDA yet.
+  thread_local const bool has_context = [&] {
+    CUcontext context;
+    check_cuda(cuDevicePrimaryCtxRetain(&context, device));
+    check_cuda(cuCtxSetCurrent(context));
+    return true;
+  }();
   void* stream;
   TORCH_ERROR_CODE_CHECK(aoti_torch_get_current_cuda_stream(device, &stream));
   return stream;

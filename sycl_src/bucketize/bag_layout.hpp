@@ -1,22 +1,10 @@
 // Finds the bag and the feature of a position among the ids. Bad lengths give a wrong one, but
 // always one that exists.
 #pragma once
-#include "primitives/length_scan.hpp"
+#include "primitives/positions.hpp"
 #include "primitives/search.hpp"
 
 namespace fbgemm_xpu {
-
-// A row for `scan` that also zeroes each bag's length on every rank, which saves a launch.
-struct ScanAndClear : LengthScan {
-  PositionWriter rank_lengths;
-  uint32_t ranks;
-
-  void store(uint32_t bag, uint32_t before, uint32_t length) const {
-    LengthScan::store(bag, before, length);
-#pragma unroll 1
-    for (uint32_t rank = 0; rank < ranks; ++rank) rank_lengths.set(rank * size + bag, 0);
-  }
-};
 
 struct BagLayout {
   const uint32_t *bag_ends, *batch_ends;  // `batch_ends` is null if all features have `batch_size`

@@ -21,7 +21,7 @@ struct Bags {
   Buffer batch_sizes;  // of each feature; absent if they are equal
 };
 
-// Absent results are not computed, and `lengths` is needed only for its own result and positions.
+// Absent results are not computed. `positions` needs `lengths`, and that needs the bags' own.
 struct Buckets {
   Buffer lengths, ids, weights, positions;
   Buffer destinations, ranks;  // of each id, in the input's order

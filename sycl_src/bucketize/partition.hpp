@@ -3,63 +3,24 @@
 //
 // A sub-group owns a chunk of the ids, and a cursor for each rank. One launch counts from zero. A
 // scan turns those counts into each chunk's place, and a second launch counts on from there, moving
-// the ids. Only the bags' new lengths use atomics, which add integers, so the result is
-// deterministic.
+// the ids. Atomics only count, so the result is deterministic.
 #pragma once
 #include <algorithm>
 
 #include "bucketize/bag_layout.hpp"
 #include "bucketize/sharding.hpp"
-#include "primitives/units.hpp"
+#include "bucketize/weight_mover.hpp"
 
 namespace fbgemm_xpu {
 
-// Moves the weights of one id for each lane. Lanes take neighbouring units, whatever the width.
-struct WeightMover {
-  WeightMover(Buffer from, uint32_t ids, Buffer to) : from(from.data), to(to.data) {
-    if (from.size == 0) return;
-    unit_bytes = widest_unit(from.size / ids, from, to);
-    width = Divisor(in_units(from.size / ids, from, unit_bytes));
-  }
-
-  void *from, *to;
-  uint32_t unit_bytes = 0;
-  Divisor width{1};
-
-  void operator()(SubGroup group, uint32_t first, uint32_t count, uint32_t destination) const {
-    if (unit_bytes == 0) return;
-#pragma unroll 1
-    for (uint32_t step = 0; step < count * width.value(); step += kLanes) {
-      const auto [id, column] = width.divide(step + group.lane);
-      const uint32_t target = group.from_lane(id % kLanes, destination) * width.value() + column;
-      if (id < count)
-        copy<uint8_t, uint16_t, uint32_t, uint64_t, Bytes16>(
-            first * width.value() + step + group.lane, target);
-    }
-  }
-
-  template <class... Units>
-  void copy(uint32_t source, uint32_t target) const {
-    ((unit_bytes == sizeof(Units)
-          ? void(static_cast<Units*>(to)[target] = static_cast<Units*>(from)[source])
-          : void()),
-     ...);
-  }
-};
+template <sycl::memory_scope kScope>
+using Counter = sycl::atomic_ref<uint32_t, sycl::memory_order::relaxed, kScope>;
 
 // What the two launches share.
 template <class Id>
 struct Partition {
-  static constexpr uint32_t kRowsInStep = 4, kLocalRanks = 256;
+  static constexpr uint32_t kRowsInStep = 4, kLocalRanks = 512;
   using Scratch = std::array<uint32_t, kLocalRanks / kLanes>;
-
-  // One lane's id, in a row of consecutive ones.
-  struct Item {
-    uint32_t position, rank, bag;
-    Id new_id;
-    uint32_t peers;  // the lanes whose ids have the same rank
-    uint32_t count;  // of ids in the row
-  };
 
   struct Cursors {
     uint32_t *first, stride;
@@ -71,7 +32,9 @@ struct Partition {
   BagLayout layout;
   const Id* ids;
   uint32_t* counts;  // [rank][chunk]
-  uint32_t size, chunk_size, chunks, rank_bits;
+  uint32_t size, chunk_size, chunks;
+  uint32_t* rank_lengths;  // [rank][bag]; null if not wanted
+  uint32_t words_in_length;
 
   uint32_t ranks() const { return rules.ranks.value(); }
 
@@ -85,81 +48,72 @@ struct Partition {
     return cursors;
   }
 
-  // Calls `visit(Item)` for each row of the chunk, with all lanes. Spare ones repeat the last id.
-  void walk(SubGroup group, bool with_bags, auto visit) const {
+  // Calls `visit(start, count, rank, new_id)` for each row of `count` consecutive ids, one for each
+  // lane. Spare lanes repeat the last id.
+  void walk(SubGroup group, auto visit) const {
     const uint32_t from = group.index * chunk_size, to = std::min(size, from + chunk_size);
-    Id loaded[kRowsInStep];
     const auto load_step = [&](uint32_t start) {
+      std::array<Id, kRowsInStep> loaded;
 #pragma unroll
       for (uint32_t i = 0; i < kRowsInStep; ++i)
         loaded[i] = ids[std::min(start + i * kLanes + group.lane, to - 1)];
+      return loaded;
     };
-    load_step(from);
+    auto next = load_step(from);
     uint32_t feature = layout.first_feature(group, from), feature_end = 0;
-    uint32_t bag = with_bags ? layout.first_bag(group, from) : 0;
     Rule<Id> rule{};
 
 #pragma unroll 1
-    for (uint32_t start = from; start < to; start += kLanes) {
-      // The ids queue up in registers, which keeps this long body from being unrolled.
-      const Id id = loaded[0];
-#pragma unroll
-      for (uint32_t i = 1; i < kRowsInStep; ++i) loaded[i - 1] = loaded[i];
-      if ((start + kLanes - from) % (kRowsInStep * kLanes) == 0) load_step(start + kLanes);
-
-      const uint32_t position = std::min(start + group.lane, to - 1),
-                     count = std::min(to - start, kLanes);
-      if (position >= feature_end) {
-        feature = layout.next_feature(feature, position);
-        feature_end = layout.feature_end(feature);
-        rule = rules.of(feature);
-      }
-      const auto place = rule.place(id, ranks());
-      if ((rules.ids_are_ranks ? id : place.rank) >= ranks()) rules.fault.raise();
-      const uint32_t rank = std::min<Id>(place.rank, ranks() - 1);
-
-      uint32_t peers = ~0u >> (kLanes - count);
+    for (uint32_t start = from; start < to;) {
+      auto queue = next;
+      const uint32_t stop = std::min(to, start + kRowsInStep * kLanes);
+      next = load_step(stop);
 #pragma unroll 1
-      for (uint32_t bit = 0; bit < rank_bits; ++bit)
-        peers &= group.vote(rank >> bit & 1) ^ ((rank >> bit & 1) - 1);
-      if (with_bags) bag = layout.next_bag(group, group.from_lane(kLanes - 1, bag), position);
-      visit(Item{position, rank, bag, place.id, peers, count});
+      for (; start < stop; start += kLanes) {
+        // The ids queue up in registers, which keeps this long body from being unrolled.
+        const Id id = queue[0];
+#pragma unroll
+        for (uint32_t i = 1; i < kRowsInStep; ++i) queue[i - 1] = queue[i];
+
+        const uint32_t position = std::min(start + group.lane, to - 1);
+        if (position >= feature_end) {
+          feature = layout.next_feature(feature, position);
+          feature_end = layout.feature_end(feature);
+          rule = rules.of(feature);
+        }
+        const auto place = rule.place(id, ranks());
+        if ((rules.ids_are_ranks ? id : place.rank) >= ranks()) rules.fault.raise();
+        visit(start, std::min(to - start, kLanes), uint32_t(std::min<Id>(place.rank, ranks() - 1)),
+              place.id);
+      }
     }
   }
 };
 
+// The sub-groups past the last chunk zero the new lengths, which saves a launch.
 template <class Id>
 struct CountRanks : Partition<Id> {
-  uint32_t* rank_lengths;  // [rank][bag], zeroed; null if not wanted
-  uint32_t words_in_length;
+  static constexpr uint32_t kLengthsToZero = 1024;
+
+  uint32_t lengths;
 
   void operator()(SubGroup group, typename Partition<Id>::Scratch* scratch) const {
+    if (group.index >= this->chunks) return zero_lengths(group, group.index - this->chunks);
     const auto cursors = this->cursors_from(group, scratch, [](uint32_t) { return 0; });
-    if (rank_lengths && group.index == 0 && !this->layout.adds_up_to(this->size))
-      this->rules.fault.raise();
-    this->walk(group, rank_lengths, [&](auto item) {
-      if (item.peers >> group.lane == 1) cursors[item.rank] += __builtin_popcount(item.peers);
-      sycl::group_barrier(group.lanes);
-      if (rank_lengths) add_to_length(group, item);
+    this->walk(group, [&](uint32_t, uint32_t count, uint32_t rank, Id) {
+      if (group.lane < count) ++Counter<sycl::memory_scope::work_group>(cursors[rank]);
     });
+    sycl::group_barrier(group.lanes);
     for (uint32_t rank = group.lane; rank < this->ranks(); rank += kLanes)
       this->counts[rank * this->chunks + group.index] = cursors[rank];
   }
 
-  // The last lane of each bag and rank adds for all of them.
-  void add_to_length(SubGroup group, auto item) const {
-    const uint32_t starts =
-        group.vote(item.bag != group.from_lane((group.lane - 1) % kLanes, item.bag)) | 1;
-    const uint32_t earlier = group.up_to_lane(), later_starts = starts & ~earlier;
-    const uint32_t in_bag = ((later_starts & -later_starts) - 1) &
-                            (~0u << (kLanes - 1 - __builtin_clz(starts & earlier)));
-    const uint32_t peers = item.peers & in_bag;
-    if (peers >> group.lane != 1) return;
-    using Counter =
-        sycl::atomic_ref<uint32_t, sycl::memory_order::relaxed, sycl::memory_scope::device,
-                         sycl::access::address_space::global_space>;
-    Counter(rank_lengths[(item.rank * this->layout.bags + item.bag) * words_in_length])
-        .fetch_add(__builtin_popcount(peers));
+  void zero_lengths(SubGroup group, uint32_t part) const {
+    if (part == 0 && !this->layout.adds_up_to(this->size)) this->rules.fault.raise();
+    const uint32_t end = std::min(lengths, (part + 1) * kLengthsToZero) * this->words_in_length;
+    for (uint32_t at = part * kLengthsToZero * this->words_in_length + group.lane; at < end;
+         at += kLanes)
+      this->rank_lengths[at] = 0;
   }
 };
 
@@ -170,25 +124,53 @@ struct MoveToRanks : Partition<Id> {
   WeightMover move_weights;
 
   void operator()(SubGroup group, typename Partition<Id>::Scratch* scratch) const {
+    const BagLayout& layout = this->layout;
     const auto cursors =
         this->cursors_from(group, scratch, [&](uint32_t at) { return places.start(at); });
-    this->walk(group, positions, [&](auto item) {
-      const uint32_t after =
-          cursors[item.rank] + __builtin_popcount(item.peers & group.up_to_lane());
+    uint32_t bag = this->rank_lengths ? layout.first_bag(group, group.index * this->chunk_size) : 0;
+
+    this->walk(group, [&](uint32_t start, uint32_t count, uint32_t rank, Id new_id) {
+      const uint32_t position = start + std::min(group.lane, count - 1),
+                     peers = lanes_of_rank(group, count, rank);
+      const uint32_t destination =
+          cursors[rank] + __builtin_popcount(peers & group.up_to_lane()) - 1;
       sycl::group_barrier(group.lanes);
-      if (item.peers >> group.lane == 1) cursors[item.rank] = after;
+      if (is_last(group, peers)) cursors[rank] = destination + 1;
       sycl::group_barrier(group.lanes);
 
-      const uint32_t destination = after - 1;
-      if (group.lane < item.count) {
-        if (new_ids) new_ids[destination] = item.new_id;
-        if (positions) positions[destination] = item.position - this->layout.bag_start(item.bag);
-        if (destinations) destinations[item.position] = destination;
-        if (id_ranks) id_ranks[item.position] = item.rank;
+      if (this->rank_lengths) {
+        bag = layout.next_bag(group, group.from_lane(kLanes - 1, bag), position);
+        const uint32_t in_bag = peers & lanes_of_bag(group, bag);
+        if (is_last(group, in_bag))
+          Counter<sycl::memory_scope::device>(
+              this->rank_lengths[(rank * layout.bags + bag) * this->words_in_length]) +=
+              __builtin_popcount(in_bag);
       }
-      move_weights(group, item.position - std::min(group.lane, item.count - 1), item.count,
-                   destination);
+      if (group.lane < count) {
+        if (new_ids) new_ids[destination] = new_id;
+        if (positions) positions[destination] = position - layout.bag_start(bag);
+        if (destinations) destinations[position] = destination;
+        if (id_ranks) id_ranks[position] = rank;
+      }
+      move_weights(group, start, count, destination);
     });
+  }
+
+  static bool is_last(SubGroup group, uint32_t lanes) { return lanes >> group.lane == 1; }
+
+  uint32_t lanes_of_rank(SubGroup group, uint32_t count, uint32_t rank) const {
+    uint32_t lanes = ~0u >> (kLanes - count);
+#pragma unroll 1
+    for (uint32_t bit = 1; bit < this->ranks(); bit *= 2)
+      lanes &= group.vote(rank & bit) ^ (rank & bit ? 0 : ~0u);
+    return lanes;
+  }
+
+  static uint32_t lanes_of_bag(SubGroup group, uint32_t bag) {
+    const uint32_t starts = group.vote(bag != group.from_lane((group.lane - 1) % kLanes, bag)) | 1;
+    const uint32_t later = starts & ~group.up_to_lane(),
+                   first = kLanes - 1 - __builtin_clz(starts & group.up_to_lane());
+    return ((later & -later) - 1) & ~0u << first;
   }
 };
 

@@ -5,24 +5,32 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fbgemm_xpu_jit.autograd import Formula
+from fbgemm_xpu_jit.autograd import Formula, Forward
 
 ops = torch.ops.fbgemm
 
 
-def group_index_select_dim0(result: Any, tables: list[Tensor], indices: list[Tensor]) -> Formula:
+def group_index_select_dim0(
+    forward: Forward, tables: list[Tensor], indices: list[Tensor]
+) -> Formula:
     rows = [table.shape[0] for table in tables]
-    return lambda grads, *indices: ops._group_index_add_dim0(grads, indices, rows), indices
+    return (
+        forward(),
+        lambda grads, *indices: ops._group_index_add_dim0(grads, indices, rows),
+        indices,
+    )
 
 
-def index_select_dim0(result: Any, table: Tensor, indices: Tensor, *_: Any) -> Formula:
-    return group_index_select_dim0(result, [table], [indices])
+def index_select_dim0(forward: Forward, table: Tensor, indices: Tensor, *_: Any) -> Formula:
+    return group_index_select_dim0(forward, [table], [indices])
 
 
-def batch_index_select_dim0(result: Any, inputs: Tensor, indices: Tensor, *layout: Any) -> Formula:
+def batch_index_select_dim0(
+    forward: Forward, inputs: Tensor, indices: Tensor, *layout: Any
+) -> Formula:
     shape = inputs.shape
 
     def backward(grads: list[Tensor], indices: Tensor) -> list[Tensor]:
         return [ops._batch_index_add_dim0(*grads, indices, *layout).view(shape)]
 
-    return backward, (indices,)
+    return forward(), backward, (indices,)

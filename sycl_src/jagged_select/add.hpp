@@ -11,6 +11,7 @@ namespace fbgemm_xpu {
 template <class T, class Unit>
 struct AddedSegments {
   static constexpr bool kValueLoops = true;
+  static constexpr uint32_t kTermsAtOnce = 4;
 
   struct Source {
     uint32_t begin, end;   // of `order`
@@ -42,13 +43,27 @@ struct AddedSegments {
     const uint32_t offset = position - source.start;
     UnitSum<T, Unit> sum;
 #pragma unroll 1
-    for (uint32_t at = source.begin; at < source.end; ++at) {
-      const uint32_t term = source.group_start + uint32_t(groups.order[at]);
-      const uint32_t from = in(selected_ends.start(term)), to = in(selected_ends.end(term));
-      if (from > to || to > in(in.rows()) || to - from > source.length)
-        fault.raise();
-      else if (offset < to - from)
-        sum.add(selected[from + offset]);
+    for (uint32_t at = source.begin; at < source.end; at += kTermsAtOnce) {
+      uint32_t froms[kTermsAtOnce], tos[kTermsAtOnce];
+#pragma unroll
+      for (uint32_t i = 0; i < kTermsAtOnce; ++i) {
+        const uint32_t term =
+            source.group_start + uint32_t(groups.order[std::min(at + i, source.end - 1)]);
+        froms[i] = in(selected_ends.start(term)), tos[i] = in(selected_ends.end(term));
+      }
+      Unit terms[kTermsAtOnce] = {};
+      bool all_fit = true;
+#pragma unroll
+      for (uint32_t i = 0; i < kTermsAtOnce; ++i) {
+        const bool fits =
+            (froms[i] <= tos[i]) & (tos[i] <= in(in.rows())) & (tos[i] - froms[i] <= source.length);
+        if (fits & (at + i < source.end) & (offset < tos[i] - froms[i]))
+          terms[i] = selected[froms[i] + offset];
+        all_fit &= fits;
+      }
+#pragma unroll
+      for (const Unit term : terms) sum.add(term);
+      if (!all_fit) fault.raise();
     }
     return sum.rounded();
   }

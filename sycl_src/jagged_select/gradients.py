@@ -5,96 +5,81 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fbgemm_xpu_jit.autograd import Formula
+from fbgemm_xpu_jit.autograd import Formula, Forward
 
 ops = torch.ops.fbgemm
 
 
-def _floating(*tensors: Tensor | None) -> list[Tensor]:
-    return [each for each in tensors if each is not None and each.is_floating_point()]
-
-
-def _add_rows(grad: Tensor, indices: Tensor, selected: Tensor, lengths: Tensor, rows: int) -> Any:
-    """`selected` and `lengths` count the rows of each segment, in `grad` and in the result."""
-    ends = map(ops.asynchronous_inclusive_cumsum, (selected, lengths))
-    matrix = grad.flatten(1) if grad.dim() > 1 else grad[:, None]
-    return ops.jagged_index_add_2d_forward_v2(matrix, indices, *ends, rows, grad.shape[0])
-
-
 def permute_2D_sparse_data(
-    result: Any,
-    permute: Tensor,
-    lengths: Tensor,
-    values: Tensor,
-    weights: Tensor | None = None,
-    *_: Any,
+    forward: Forward, permute: Tensor, lengths: Tensor, values: Tensor, *_: Any
 ) -> Formula:
     """FBGEMM's formula inverts `permute`, which is wrong if that repeats or omits a feature."""
-    shapes, size = [each.shape for each in _floating(values, weights)], values.numel()
+    rows, shape = values.numel(), values.shape
+    read_flat = values.is_floating_point() and values.dim() != 1
 
-    def backward(grads: list[Tensor], permute: Tensor, *lengths: Tensor) -> list[Tensor]:
-        selected, given = (each.sum(1) for each in lengths)
-        return [
-            _add_rows(grad, permute.flatten(), selected, given, size).view(shape)
-            for grad, shape in zip(grads, shapes, strict=True)
-        ]
+    def backward(grads: list[Tensor], lengths: Tensor, permute: Tensor) -> list[Tensor]:
+        first, *rest = (ops._jagged_index_add(grad, lengths, permute, rows) for grad in grads)
+        return [first.view(shape) if read_flat else first, *rest]
 
-    return backward, (permute, result[0], lengths)
+    return forward(), backward, (lengths, permute)
 
 
 def jagged_index_select(
-    result: Any, values: Tensor, lengths: Tensor, indices: Tensor, *_: Any
+    forward: Forward, values: Tensor, lengths: Tensor, indices: Tensor, *_: Any
 ) -> Formula:
     rows = values.shape[0]
+    return (
+        forward(),
+        lambda grads, *saved: [ops._jagged_index_add(*grads, *saved, rows)],
+        (lengths, indices),
+    )
 
-    def backward(grads: list[Tensor], indices: Tensor, selected: Tensor, lengths: Tensor) -> Any:
-        return [_add_rows(grads[0], indices, selected, lengths, rows)]
 
-    return backward, (indices, result[1], lengths)
-
-
-def jagged_index_add_2d_forward_v2(
-    result: Any, values: Tensor, indices: Tensor, input_ends: Tensor, output_ends: Tensor, *_: int
+def _jagged_index_add(
+    forward: Forward, grad: Tensor, lengths: Tensor, indices: Tensor, _: int
 ) -> Formula:
     """The second derivative of the two above."""
-    rows = values.shape[0]
+    rows = grad.shape[0]
 
-    def backward(grads: list[Tensor], *saved: Tensor) -> list[Tensor]:
-        return [ops.jagged_index_select_2d_forward(*grads, *saved, rows)]
+    def backward(grads: list[Tensor], lengths: Tensor, indices: Tensor) -> list[Tensor]:
+        by_feature = lengths if lengths.dim() == 2 else lengths[:, None]
+        no_values = lengths.new_empty(grads[0].shape[0])  # only weights may have columns
+        return [ops.permute_2D_sparse_data(indices, by_feature, no_values, *grads, rows)[2]]
 
-    return backward, (indices, output_ends, input_ends)
+    return forward(), backward, (lengths, indices)
 
 
 def keyed_jagged_index_select_dim1(
-    result: Any,
+    _: Forward,
     values: Tensor,
     lengths: Tensor,
     offsets: Tensor,
     indices: Tensor,
     batch_size: int,
-    *_: Any,
+    weights: Tensor | None = None,
+    size: int | None = None,
 ) -> Formula:
-    size, keys = values.numel(), lengths.numel() // torch.sym_max(batch_size, 1)
+    *result, ends, sizes = ops.keyed_jagged_index_select_dim1_forward(
+        values, lengths, offsets, indices, batch_size, weights, size
+    )
+    rows = values.shape[0]
 
-    def backward(grads: list[Tensor], indices: Tensor, selected: Tensor, offsets: Tensor) -> Any:
-        ends = ops.asynchronous_inclusive_cumsum(selected)
-        sizes = torch.tensor([0, size, batch_size, keys], device="cpu")
-        add = ops.keyed_jagged_index_select_dim1_backward
-        sums = [add(grad, indices, ends, offsets, sizes) for grad in grads]
+    def backward(grads: list[Tensor], *saved: Tensor) -> list[Tensor]:
+        sums = [ops.keyed_jagged_index_select_dim1_backward(grad, *saved) for grad in grads]
         for each in sums:
-            torch._check(each.shape[0] == size)  # tracing cannot see into `sizes`
+            torch._check(each.shape[0] == rows)  # tracing cannot see into `sizes`
         return sums
 
-    return backward, (indices, result[1], offsets)
+    return result, backward, (indices, ends, offsets, sizes)
 
 
 def jagged_slice(
-    result: Any, values: Tensor, lengths: Tensor, start: Tensor, length: int
+    forward: Forward, values: Tensor, lengths: Tensor, start: Tensor, length: int
 ) -> Formula:
-    size = values.numel()
+    result, size = forward(), values.numel()
 
     def backward(grads: list[Tensor], sliced: Tensor, lengths: Tensor, start: Tensor) -> Any:
         zeros = torch.zeros_like(start)
         return [ops.jagged_slice_forward(*grads, sliced, zeros, lengths, start, size, length, True)]
 
-    return backward, (result[1], lengths, start)
+    return result, backward, (result[1], lengths, start)

@@ -14,14 +14,21 @@ struct Lengths {
   Buffer lengths, ends;
 };
 
-// Selects from `input.lengths`, `block` of which make one segment, and fills the other buffers.
-// `input.ends` may be absent. The lengths count `rows` rows in all.
+// A segment of `block` lengths is summed in this many parts, each of which has an end.
+inline constexpr uint32_t kLengthsInPart = 512;
+constexpr uint32_t parts_of(uint32_t block) {
+  return (block + kLengthsInPart - 1) / kLengthsInPart;
+}
+
+// Selects from `input.lengths`, which count `rows` rows in all, and fills the other buffers.
+// `selected.lengths` may be absent, and so may `input.ends` if `block` is 1.
 void select_lengths(const Stream& stream, const Selection& selection, uint32_t block, uint32_t rows,
                     const Lengths& input, const Lengths& selected);
 
 // Rows of values, divided into segments.
 struct Jagged {
   Buffer values, ends;
+  uint32_t parts = 1;
 };
 
 void select_segments(const Stream& stream, const Selection& selection, uint32_t width,

@@ -59,16 +59,16 @@ Permuted permute_features(const Call& call, const Permutation& given, int64_t fe
 
   Destination lengths_out(call, "permuted_lengths_out", given.lengths_out, given.lengths,
                           flat ? Shape(flat_shape) : Shape(lengths_shape));
-  const BothEnds ends(call, features, count * selected.groups);
+  const BothEnds ends(call, features, count, batch_size);
   kernels::select_lengths(call.stream(), selected, batch_size, values.numel(),
-                          {buffer(given.lengths), ends.input}, {lengths_out.memory(), ends.output});
-  const int64_t size = call.given_or_last("permuted_lengths_sum", given.size, ends.both);
+                          ends.for_input(given.lengths), ends.for_output(lengths_out.memory()));
+  const int64_t size = ends.output_size(call, "permuted_lengths_sum", given.size);
 
   const auto move = [&](const char* argument, const Optional& out, const Tensor& from, Shape shape,
                         int64_t width) {
     Destination to(call, argument, out, from, shape);
-    kernels::select_segments(call.stream(), selected, width, {buffer(from), ends.input},
-                             {to.memory(), ends.output});
+    kernels::select_segments(call.stream(), selected, width, ends.input(buffer(from)),
+                             ends.output(to.memory()));
     return to.finish();
   };
   Permuted result{lengths_out.finish(),

@@ -38,16 +38,50 @@ struct SelectedLengthScan : LengthScan {
   PositionWriter selected;
   uint32_t rows;
 
-  uint32_t term(uint32_t index) const {
-    const auto [segment, in_block] = block.divide(index);
+  uint32_t term(uint32_t segment) const {
     const auto choice = selector(segment);
-    return lengths[choice.segment * block.value() + in_block] | -uint32_t(!choice.valid);
+    return lengths[choice.segment] | -uint32_t(!choice.valid);
   }
 
   void store(uint32_t index, uint32_t before, uint32_t length) const {
     if (length > rows) fault.raise();
     selected.set(index, length);
     LengthScan::store(index, before, length);
+  }
+};
+
+// For segments of many lengths. A sub-group sums one part of a segment of the input, or else copies
+// and sums one part of a selected segment.
+struct SumParts {
+  static constexpr uint32_t kPerLane = kernels::kLengthsInPart / kLanes;
+
+  Selector selector;
+  Positions lengths;
+  PositionWriter selected;
+  uint32_t* sums;
+  Divisor parts;
+  uint32_t block, inputs, rows;
+  Fault fault;
+
+  void operator()(SubGroup group) const {
+    const auto [segment, part] = parts.divide(group.index);
+    const bool is_input = segment < inputs;
+    const auto choice = is_input ? Selector::Choice{segment, true} : selector(segment - inputs);
+    const uint32_t first = part * kernels::kLengthsInPart + group.lane;
+    uint32_t own[kPerLane], sum = 0, largest = 0;
+#pragma unroll
+    for (uint32_t i = 0; i < kPerLane; ++i)
+      own[i] = lengths[choice.segment * block + std::min(first + i * kLanes, block - 1)];
+#pragma unroll
+    for (uint32_t i = 0; i < kPerLane; ++i) {
+      if (first + i * kLanes >= block) break;
+      if (!is_input) selected.set((segment - inputs) * block + first + i * kLanes, own[i]);
+      sum += own[i];
+      largest = std::max({largest, own[i], sum});
+    }
+    const uint32_t running = group.running_sum(sum);  // each is checked, so none can wrap unseen
+    if (!choice.valid || std::max(largest, running) > rows) fault.raise();
+    if (group.lane == kLanes - 1) sums[group.index] = running;
   }
 };
 

@@ -59,12 +59,12 @@ Tensors select_by_lengths(const Call& call, Tensor values, Tensor lengths, Tenso
 
   const Tensor new_lengths = call.output(lengths, indices.sizes());
   const BothEnds ends(call, lengths.numel(), indices.numel());
-  kernels::select_lengths(call.stream(), selected, 1, values.size(0), {buffer(lengths), ends.input},
-                          {buffer(new_lengths), ends.output});
+  kernels::select_lengths(call.stream(), selected, 1, values.size(0), ends.for_input(lengths),
+                          ends.for_output(buffer(new_lengths)));
   const Tensor result =
-      call.output_rows(values, call.given_or_last("num_dense_output_rows", rows, ends.both));
-  kernels::select_segments(call.stream(), selected, row_width(values), {buffer(values), ends.input},
-                           {buffer(result), ends.output});
+      call.output_rows(values, ends.output_size(call, "num_dense_output_rows", rows));
+  kernels::select_segments(call.stream(), selected, row_width(values), ends.input(buffer(values)),
+                           ends.output(buffer(result)));
   return {result, new_lengths};
 }
 FBGEMM_XPU_OPERATOR(select_by_lengths,
@@ -100,6 +100,28 @@ FBGEMM_XPU_OPERATOR(
     add_rows_v2,
     "jagged_index_add_2d_forward_v2(Tensor values, Tensor indices, Tensor input_offsets, "
     "Tensor output_offsets, SymInt num_output_rows, SymInt num_dense_input_rows) -> Tensor");
+
+// The gradient of `jagged_index_select`, and with 2-D lengths that of `permute_2D_sparse_data`.
+Tensor add_by_lengths(const Call& call, Tensor grad, Tensor lengths, Tensor indices, int64_t rows) {
+  grad = call.input("grad", grad, kNumberTypes);
+  lengths = call.input("lengths", lengths, kIndexTypes);
+  indices = call.input("indices", indices, kIndexTypes);
+  call.expect(grad.dim() > 0 && lengths.dim() > 0, "grad and lengths to have at least 1 dimension");
+  const int64_t segments = lengths.size(0), block = row_width(lengths);
+  call.expect_segments("lengths", segments);
+  const auto selected = selection(call, "indices", indices, segments);
+
+  const Tensor sums = call.output_rows(grad, rows);
+  const BothEnds ends(call, segments, indices.numel(), block);
+  kernels::select_lengths(call.stream(), selected, block, rows, ends.for_input(lengths),
+                          ends.for_output({}));
+  kernels::add_segments(call.stream(), selected, row_width(grad), ends.output(buffer(grad)),
+                        ends.input(buffer(sums)));
+  return sums;
+}
+FBGEMM_XPU_OPERATOR(
+    add_by_lengths,
+    "_jagged_index_add(Tensor grad, Tensor lengths, Tensor indices, SymInt rows) -> Tensor");
 
 // What the keyed select hands to its gradient, as a tensor on the CPU.
 struct SavedSizes {

@@ -15,15 +15,29 @@ inline kernels::Selection selection(const Call& call, const char* argument, cons
   return {buffer(indices), uint32_t(choices), uint32_t(groups)};
 }
 
-// Scratch for the ends of an input's segments and of an output's, in one allocation.
-struct BothEnds {
-  BothEnds(const Call& call, int64_t inputs, int64_t outputs)
-      : both(call.output(ScalarType::Int, {outputs ? inputs + outputs : 0})),
-        input(buffer(both).part(0, outputs ? inputs : 0)),
-        output(buffer(both).part(input.size, outputs)) {}
+// Scratch for the ends of an input's segments and of an output's, in one allocation. Each segment
+// has `block` lengths.
+class BothEnds {
+ public:
+  BothEnds(const Call& call, int64_t inputs, int64_t outputs, int64_t block = 1)
+      : parts_(std::max(kernels::parts_of(block), 1u)),
+        both_(call.output(ScalarType::Int, {block ? (inputs + outputs) * parts_ : 0})),
+        input_(buffer(both_).part(0, block ? inputs * parts_ : 0)),
+        output_(buffer(both_).part(input_.size, both_.numel() - input_.size)) {}
 
-  Tensor both;  // its last element is the output's size
-  Buffer input, output;
+  kernels::Lengths for_input(const Tensor& lengths) const { return {buffer(lengths), input_}; }
+  kernels::Lengths for_output(Buffer lengths) const { return {lengths, output_}; }
+  kernels::Jagged input(Buffer values) const { return {values, input_, parts_}; }
+  kernels::Jagged output(Buffer values) const { return {values, output_, parts_}; }
+
+  int64_t output_size(const Call& call, const char* argument, std::optional<int64_t> given) const {
+    return call.given_or_last(argument, output_.size ? given : given.value_or(0), both_);
+  }
+
+ private:
+  uint32_t parts_;
+  Tensor both_;
+  Buffer input_, output_;
 };
 
 inline Optional weights_input(const Call& call, const Optional& weights, int64_t values) {

@@ -24,12 +24,11 @@ struct SliceInput {
   Tensor copy(const kernels::Slices& slices, const Tensor& new_lengths,
               std::optional<int64_t> size) const {
     const BothEnds ends(call, lengths.numel(), lengths.numel());
-    kernels::scan_lengths(call.stream(), values.numel(), {buffer(lengths), ends.input},
-                          {buffer(new_lengths), ends.output});
-    const Tensor sliced =
-        call.output(values, {call.given_or_last("num_output_rows", size, ends.both)});
-    kernels::copy_slices(call.stream(), slices, {buffer(values), ends.input},
-                         {buffer(sliced), ends.output});
+    kernels::scan_lengths(call.stream(), values.numel(), ends.for_input(lengths),
+                          ends.for_output(buffer(new_lengths)));
+    const Tensor sliced = call.output(values, {ends.output_size(call, "num_output_rows", size)});
+    kernels::copy_slices(call.stream(), slices, ends.input(buffer(values)),
+                         ends.output(buffer(sliced)));
     return sliced;
   }
 

@@ -17,14 +17,17 @@ struct StoreWords {
   uint32_t count;
   uint32_t words[kWords];
 
-  // No index depends on the lane, or each would copy all the words to private memory.
+  // A sub-group stores one word for each lane. No index is computed at run time, or each work-item
+  // would copy all the words to private memory.
   void operator()(SubGroup group) const {
-    uint32_t own = 0;
 #pragma unroll
-    for (uint32_t i = 0; i < kWords; ++i) {
-      if (i % kLanes == group.lane) own = words[i];
-      const uint32_t at = i / kLanes * kLanes + group.lane;
-      if ((i % kLanes == kLanes - 1 || i == kWords - 1) && at < count) target[at] = own;
+    for (uint32_t first = 0; first < kWords; first += kLanes) {
+      if (first != group.index * kLanes) continue;
+      uint32_t own = 0;
+#pragma unroll
+      for (uint32_t lane = 0; lane < kLanes; ++lane)
+        if (first + lane < kWords && lane == group.lane) own = words[first + lane];
+      if (first + group.lane < count) target[first + group.lane] = own;
     }
   }
 };
@@ -44,7 +47,7 @@ class DeviceList {
                                 std::min(kWords, memory.size - first)};
       std::memcpy(kernel.words, reinterpret_cast<const char*>(entries.data()) + 4 * size_t(first),
                   4 * kernel.count);
-      launch(stream, 1, kernel);
+      launch(stream, divide_up(kernel.count, kLanes), kernel);
     }
   }
 

@@ -106,7 +106,7 @@ template <class List>
 IndexGroups group_by_row(const Stream& stream, const std::vector<List>& on_host,
                          const DeviceList<List>& lists) {
   // Limits on the indices that counting reads: for one row, and for each resident work-item.
-  constexpr uint64_t kMaxForRow = 8192, kMaxForItem = 512, kCostOfRow = 512;
+  constexpr uint64_t kMaxForRow = 8192, kMaxForItem = 96, kCostOfRow = 256;
 
   const uint32_t rows = on_host.back().first_row + on_host.back().rows,
                  count = on_host.back().first_index + on_host.back().count;

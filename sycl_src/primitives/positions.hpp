@@ -32,16 +32,19 @@ class Positions {
   uint32_t last_, wide_;  // `wide_` is all ones for int64
 };
 
-// Offsets that lack their leading zero, as an inclusive sum gives them.
+// Offsets that lack their leading zero, as an inclusive sum gives them. Each `stride`th one counts.
 class Ends {
  public:
-  Ends(Buffer buffer) : ends_(buffer) {}
+  Ends(Buffer buffer, uint32_t stride = 1) : ends_(buffer), stride_(stride) {}
 
-  uint32_t end(uint32_t segment) const { return ends_[segment]; }
-  uint32_t start(uint32_t segment) const { return ends_[segment - (segment > 0)] * (segment > 0); }
+  uint32_t start(uint32_t segment) const {
+    return ends_[segment ? segment * stride_ - 1 : 0] * (segment > 0);
+  }
+  uint32_t end(uint32_t segment) const { return ends_[(segment + 1) * stride_ - 1]; }
 
  private:
   Positions ends_;
+  uint32_t stride_;
 };
 
 // Writes positions. For an absent tensor, it does nothing.

@@ -7,15 +7,14 @@
 //
 // A `Row` describes one scan, and must not store where terms are read:
 //   uint32_t size;
-//   Sum term(uint32_t index) const;  // free of branches, so that loads overlap
-//   void store(uint32_t index, Sum before, Sum term) const;
+//   Term term(uint32_t index) const;  // converts to Sum; free of branches, so that loads overlap
+//   void store(uint32_t index, Sum before, Term term) const;
 // `Rows` are scanned side by side:
 //   uint32_t count() const, longest() const;
 //   void with_row(uint32_t row, auto body) const;  // calls body(Row)
 #pragma once
 #include <algorithm>
 #include <array>
-#include <type_traits>
 
 #include "primitives/divisor.hpp"
 #include "runtime/launch.hpp"
@@ -44,8 +43,7 @@ struct TwoRows {
 
 template <class Sum, class Rows, class Team>
 struct Scan {
-  static constexpr uint32_t kPerLane = 8, kTile = Team::kMembers * kLanes * kPerLane;
-  using Terms = std::array<Sum, kPerLane>;
+  static constexpr uint32_t kPerLane = 4, kTile = Team::kMembers * kLanes * kPerLane;
 
   Rows rows;
   Sum* totals;  // of each chunk; null for short rows
@@ -65,14 +63,14 @@ struct Scan {
         return;
       }
 
-      Terms next = load(team, from, to, term);
+      auto next = load(team, from, to, term);
       const auto earlier_total = [&](uint32_t index) { return totals[team.index - chunk + index]; };
       Sum carry = chunk == 0 ? 0
                   : totals   ? add_up(team, 0, chunk, earlier_total)
                              : add_up(team, 0, from, term);
 #pragma unroll 1
       for (uint32_t at = from; at < to; at += kTile) {
-        const Terms terms = next;
+        const auto terms = next;
         if (at + kTile < to) next = load(team, at + kTile, to, term);
         carry += store_tile(team, row, terms, at, to, carry);
       }
@@ -84,41 +82,44 @@ struct Scan {
     return tile_start + team.member * kLanes * kPerLane + team.lane;
   }
 
-  static Terms load(Team team, uint32_t tile_start, uint32_t to, auto term) {
-    const uint32_t first = first_own(team, tile_start);
-    Terms terms;
+  static auto load(Team team, uint32_t tile_start, uint32_t to, auto term) {
+    std::array<decltype(term(0)), kPerLane> terms;
 #pragma unroll
     for (uint32_t i = 0; i < kPerLane; ++i)
-      terms[i] = term(std::min(first + i * kLanes, to - 1)) & -Sum(first + i * kLanes < to);
+      terms[i] = term(std::min(first_own(team, tile_start) + i * kLanes, to - 1));
     return terms;
   }
 
-  static Sum lane_total(const Terms& terms) {
+  static Sum lane_total(Team team, const auto& terms, uint32_t tile_start, uint32_t to) {
     Sum total = 0;
 #pragma unroll
-    for (const Sum term : terms) total += term;
+    for (uint32_t i = 0; i < kPerLane; ++i)
+      total += Sum(terms[i]) & -Sum(first_own(team, tile_start) + i * kLanes < to);
     return total;
   }
 
   static Sum add_up(Team team, uint32_t from, uint32_t to, auto term) {
     Sum total = 0;
 #pragma unroll 1
-    for (uint32_t tile = divide_up(to - from, kTile); tile-- > 0;)
-      total += lane_total(load(team, from + tile * kTile, to, term));
+    for (uint32_t left = divide_up(to - from, 2 * kTile); left-- > 0;) {
+      const uint32_t at = from + left * 2 * kTile;
+      const auto one = load(team, at, to, term), other = load(team, at + kTile, to, term);
+      total += lane_total(team, one, at, to) + lane_total(team, other, at + kTile, to);
+    }
     return team.over_members(team.sum(total)).total;
   }
 
   // Returns the tile's total.
-  static Sum store_tile(Team team, const auto& row, const Terms& terms, uint32_t tile_start,
+  static Sum store_tile(Team team, const auto& row, const auto& terms, uint32_t tile_start,
                         uint32_t to, Sum carry) {
-    const auto [before_member, total] = team.over_members(team.sum(lane_total(terms)));
-    const uint32_t first = first_own(team, tile_start);
+    const auto [before_member, total] =
+        team.over_members(team.sum(lane_total(team, terms, tile_start, to)));
     carry += before_member;
 #pragma unroll
     for (uint32_t i = 0; i < kPerLane; ++i) {
-      const Sum running = team.running_sum(terms[i]);
-      if (first + i * kLanes < to)
-        row.store(first + i * kLanes, carry + running - terms[i], terms[i]);
+      const uint32_t index = first_own(team, tile_start) + i * kLanes;
+      const Sum own = Sum(terms[i]), running = team.running_sum(own);
+      if (index < to) row.store(index, carry + running - own, terms[i]);
       carry += team.from_lane(kLanes - 1, running);
     }
     return total;
@@ -128,24 +129,24 @@ struct Scan {
 template <class Sum = uint32_t, class Rows>
 void scan(const Stream& stream, const Rows& rows) {
   using Kernel = Scan<Sum, Rows, WorkGroup>;
-  constexpr uint32_t kShortRow = 16384;  // reading this many terms again costs less than a launch
-  constexpr uint32_t kMinTotalled = 4096;
+  constexpr uint32_t kShortRow = 5 * Kernel::kTile;  // reading this again costs less than a launch
 
   const uint32_t count = rows.count(), size = rows.longest();
   if (count == 0 || size == 0) return;
   const uint32_t half_device = stream.limits.resident_items / (WorkGroup::kMembers * kLanes) / 2;
-  const uint32_t share = std::max(divide_up(size, divide_up(half_device, count)),
-                                  size <= kShortRow ? 1 : kMinTotalled);
+  const uint32_t share = divide_up(size, divide_up(half_device, count));
   const uint32_t chunk_size = divide_up(share, Kernel::kTile) * Kernel::kTile,
                  chunks = divide_up(size, chunk_size);
   Kernel kernel{rows, nullptr, chunk_size, Divisor(chunks), false};
-  if (size > kShortRow && chunks > 1) {
-    kernel.totals = stream.workspace->scratch(count * chunks, sizeof(Sum)).template as<Sum>();
-    kernel.totals_only = true;
+  if (size <= kShortRow || chunks == 1) return launch_work_groups(stream, count * chunks, kernel);
+
+  const Buffer totals = stream.workspace->scratch(count * chunks, sizeof(Sum));
+  kernel.totals = totals.as<Sum>();
+  for (const bool first : {true, false}) {
+    kernel.totals_only = first;
     launch_work_groups(stream, count * chunks, kernel);
-    kernel.totals_only = false;
   }
-  launch_work_groups(stream, count * chunks, kernel);
+  stream.workspace->release(totals);
 }
 
 // The same for rows that would leave most of a work-group idle: each gets one sub-group.

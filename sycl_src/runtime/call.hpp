@@ -181,12 +181,12 @@ class Call final : Workspace {
     return keep(output(element_bytes == 8 ? ScalarType::Long : ScalarType::Int, {size}));
   }
 
+  void release(Buffer scratch) const override { kept_.erase(kept(scratch)); }
+
   Sorted sort(Buffer keys) const override {
     using torch::stable::detail::from, torch::stable::detail::to;
-    const Tensor tensor =
-        *std::ranges::find(kept_, keys.data, [](const Tensor& each) { return buffer(each).data; });
-    std::array<StableIValue, 4> stack{from(tensor), from(std::optional(true)), from(int64_t(0)),
-                                      from(false)};
+    std::array<StableIValue, 4> stack{from(*kept(keys)), from(std::optional(true)),
+                                      from(int64_t(0)), from(false)};
     TORCH_ERROR_CODE_CHECK(
         torch_call_dispatcher("aten::sort", "stable", stack.data(), TORCH_ABI_VERSION));
     return {keep(to<Tensor>(stack[0])), keep(to<Tensor>(stack[1]))};
@@ -194,6 +194,11 @@ class Call final : Workspace {
 
   // torch's allocator reuses memory only in stream order, so the call need not outlive kernels.
   Buffer keep(Tensor tensor) const { return buffer(kept_.emplace_back(std::move(tensor))); }
+
+  std::vector<Tensor>::iterator kept(Buffer scratch) const {
+    return std::ranges::find(kept_, scratch.data,
+                             [](const Tensor& each) { return buffer(each).data; });
+  }
 
   // The number by which torch's C interface knows a dtype or a kind of device.
   template <class Enum>

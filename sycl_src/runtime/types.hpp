@@ -52,6 +52,8 @@ struct Workspace {
 
   // Uninitialised integers of 4 or 8 bytes.
   virtual Buffer scratch(int64_t size, uint32_t element_bytes = 4) const = 0;
+  // Frees a whole scratch buffer early, once the kernels that use it are launched.
+  virtual void release(Buffer scratch) const = 0;
   // A stable sort of a whole scratch buffer, as signed integers.
   virtual Sorted sort(Buffer keys) const = 0;
 };

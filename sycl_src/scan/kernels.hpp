@@ -7,12 +7,8 @@ namespace fbgemm_xpu::kernels {
 // Scans each of `rows` rows. Those of `sums` may be longer by one, for the total.
 void cumsum(const Stream& stream, Buffer terms, uint32_t rows, bool inclusive, Buffer sums);
 
-// Checks that the lengths add up to at most `limit`.
-void ends_of_lengths(const Stream& stream, Buffer lengths, uint32_t limit, Buffer ends);
-
-// Counts from zero in each segment. The last one runs to the end of `counted`.
-void count_from_starts(const Stream& stream, Buffer starts, Buffer counted);
-void count_up_to_ends(const Stream& stream, Buffer ends, Buffer counted);
+// Counts from zero in each segment. `offsets` need not have the last one's end.
+void count_in_segments(const Stream& stream, Buffer offsets, uint32_t segments, Buffer counted);
 
 // Segment s starts at `bounds[s] * scale`.
 void segment_sums(const Stream& stream, Buffer bounds, uint32_t scale, Buffer values, Buffer sums);

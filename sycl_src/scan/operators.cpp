@@ -39,32 +39,28 @@ Tensor batched_complete_cumsum(const Call& call, Tensor terms) {
 FBGEMM_XPU_OPERATOR(batched_complete_cumsum,
                     "asynchronous_batched_complete_cumsum(Tensor values) -> Tensor");
 
-Tensor range_output(const Call& call, const char* argument, const Tensor& segments, int64_t size) {
-  call.expect_segments(argument, segments.numel());
-  call.expect(segments.numel() > 0 || size == 0, argument, " to have an element for a range of ",
-              size, ", got none");
-  return call.output(segments, {size});
+Tensor ranges(const Call& call, const char* argument, const Tensor& offsets, int64_t segments,
+              int64_t size) {
+  call.expect_segments(argument, segments);
+  call.expect(segments > 0 || size == 0, argument, " to have an element for a range of ", size,
+              ", got none");
+  const Tensor counted = call.output(offsets, {size});
+  kernels::count_in_segments(call.stream(), buffer(offsets), segments, buffer(counted));
+  return counted;
 }
 
 Tensor offsets_range(const Call& call, Tensor offsets, int64_t size) {
-  offsets = call.input_1d("offsets", offsets, kIndexTypes);
   call.expect_size("range_size", size);
-  const Tensor counted = range_output(call, "offsets", offsets, size);
-  kernels::count_from_starts(call.stream(), buffer(offsets), buffer(counted));
-  return counted;
+  return ranges(call, "offsets", call.input_1d("offsets", offsets, kIndexTypes), offsets.numel(),
+                size);
 }
 FBGEMM_XPU_OPERATOR(offsets_range, "offsets_range(Tensor offsets, SymInt range_size) -> Tensor");
 
 Tensor lengths_range(const Call& call, Tensor lengths, std::optional<std::vector<int64_t>> shape) {
-  lengths = call.input_1d("t_in", lengths, kIndexTypes);
   const auto given = shape ? std::optional(call.size_of("shape", *shape)) : std::nullopt;
-  const Tensor ends = call.output(ScalarType::Int, {lengths.numel()});
-  kernels::ends_of_lengths(call.stream(), buffer(lengths), given.value_or(kMaxElements),
-                           buffer(ends));
-  const Tensor counted =
-      range_output(call, "t_in", lengths, call.given_or_last("shape", given, ends));
-  kernels::count_up_to_ends(call.stream(), buffer(ends), buffer(counted));
-  return counted;
+  const Tensor offsets = cumsum_with_totals(call, call.input_1d("t_in", lengths, kIndexTypes));
+  return ranges(call, "t_in", offsets, lengths.numel(),
+                call.given_or_last("shape", given, offsets));
 }
 FBGEMM_XPU_OPERATOR(lengths_range, "lengths_range(Tensor t_in, SymInt[]? shape=None) -> Tensor");
 

@@ -1,4 +1,4 @@
-// Each segment of the output counts up from zero.
+// Each segment of the output counts up from zero. The last one runs to the output's end.
 #pragma once
 #include "primitives/positions.hpp"
 #include "primitives/segmented_copy.hpp"
@@ -7,19 +7,18 @@ namespace fbgemm_xpu {
 
 template <class T>
 struct Ranges {
-  Positions bounds;
+  Positions offsets;
   uint32_t segments, size;
-  uint32_t missing;  // 1 if `bounds` lacks its leading zero
 
   uint32_t count() const { return segments; }
 
+  // If the offsets have a last end, it is read only so that one past the output is a fault.
   uint32_t start(uint32_t segment) const {
-    const uint32_t bound = bounds[segment - missing];
-    return segment >= segments ? size : segment < missing ? 0 : bound;
+    return std::max(offsets[segment], segment < segments ? 0 : size);
   }
 
   Segment<uint32_t> describe(uint32_t segment) const {
-    const uint32_t from = start(segment);
+    const uint32_t from = offsets[segment];
     return {from, start(segment + 1), from, true};
   }
 
