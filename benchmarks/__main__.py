@@ -17,7 +17,8 @@ import torch
 from torch.utils._pytree import tree_map_only
 
 from . import nvidia, timing
-from .cases import SUITES, Case
+from .cases import SUITES
+from .cases.case import Case
 
 import fbgemm_xpu_jit  # isort: skip  (nvidia silences its warning about a torch without XPU)
 
@@ -77,7 +78,7 @@ def measure(case: Case, device: str, bandwidth: float | None) -> Row:
     if bandwidth is None:
         return row | {"wall_us": timing.wall_time(call, calls=3)}
 
-    samples = collections.defaultdict(list)
+    samples: dict[str, list[float]] = collections.defaultdict(list)
     for _, (side, (kernels, call)) in itertools.product(range(_ROUNDS), sides.items()):
         with kernels():
             calls = min(max(int(_ROUND_US / timing.wall_time(call, calls=1)), 3), 100)

@@ -20,18 +20,26 @@ def kernel(operator: Any, formula: Callable[..., Formula]) -> Callable[..., Any]
     below_autograd = torch._C._after_autograd_keyset
 
     def run(keys: Any, *arguments: Any) -> Any:
-        with torch._C._AutoDispatchBelowAutograd():
-            return operator.redispatch(keys & below_autograd, *arguments)
+        return operator.redispatch(keys & below_autograd, *arguments)
 
     def forward(ctx: Any, call: tuple[Any, ...], *_: Tensor) -> Any:
         result, ctx.formula, saved = formula(lambda: run(*call), *call[1:])
         ctx.save_for_backward(*saved)
         results = (result,) if isinstance(result, Tensor) else tuple(result)
-        ctx.floating = [i for i, each in enumerate(results) if _is_floating(each)]
+        ctx.floating = [
+            (i, each.shape, each.dtype, each.device)
+            for i, each in enumerate(results)
+            if _is_floating(each)
+        ]
+        ctx.set_materialize_grads(False)  # it would also fill a tensor for each integer result
         return result if isinstance(result, Tensor) else results
 
-    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
-        return None, *ctx.formula([grads[i] for i in ctx.floating], *ctx.saved_tensors)
+    def backward(ctx: Any, *grads: Tensor | None) -> tuple[Tensor | None, ...]:
+        given = [
+            torch.zeros(shape, dtype=dtype, device=device) if grads[i] is None else grads[i]
+            for i, shape, dtype, device in ctx.floating
+        ]
+        return None, *ctx.formula(given, *ctx.saved_tensors)
 
     methods = {"forward": staticmethod(forward), "backward": staticmethod(backward)}
     function: Any = type(operator.__name__.partition(".")[0], (torch.autograd.Function,), methods)

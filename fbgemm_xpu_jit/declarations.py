@@ -12,7 +12,7 @@ from typing import Any
 import torch
 
 from .errors import SourceError
-from .libraries import Library
+from .libraries import SCRIPTS, Library
 
 
 @dataclass(frozen=True)
@@ -21,8 +21,7 @@ class Operator:
     index: int
     schema: torch.FunctionSchema
     text: str
-    fake: Callable[..., Any] | None
-    gradient: Callable[..., Any] | None
+    scripts: dict[str, Callable[..., Any]]  # its function in each script that has one
 
 
 def declared(library: Library, handle: ctypes.CDLL) -> dict[str, Operator]:
@@ -35,7 +34,7 @@ def declared(library: Library, handle: ctypes.CDLL) -> dict[str, Operator]:
         )
     handle.operator_schema.restype = handle.operator_signature.restype = ctypes.c_char_p
     handle.operator_kernel.restype = ctypes.c_void_p
-    fakes, gradients = _run_script(library, "fakes"), _run_script(library, "gradients")
+    scripts = {script: _run_script(library, script) for script in SCRIPTS}
     operators = {}
     for index in range(handle.operator_count()):
         text = handle.operator_schema(index).decode()
@@ -47,9 +46,8 @@ def declared(library: Library, handle: ctypes.CDLL) -> dict[str, Operator]:
         _require_callable(schema, handle.operator_signature(index).decode())
         if name in operators:
             raise SourceError(f"{name} is declared twice in {library.name}.")
-        operators[name] = Operator(
-            handle, index, schema, text, fakes.get(schema.name), gradients.get(schema.name)
-        )
+        own = {script: each[schema.name] for script, each in scripts.items() if schema.name in each}
+        operators[name] = Operator(handle, index, schema, text, own)
     return operators
 
 

@@ -17,6 +17,7 @@ _PACKAGE = Path(__file__).resolve().parent
 # A wheel has the sources inside the package; a checkout has them beside it.
 SOURCE_ROOT = (_PACKAGE if (_PACKAGE / "sycl_src").is_dir() else _PACKAGE.parent) / "sycl_src"
 CELL_FILE = "cell/cell.sycl"
+SCRIPTS = "fakes", "gradients", "decompositions"
 _TREE_MARK = Path("runtime/operator.hpp")
 _UNIT_SUFFIXES = (".sycl", ".cpp")
 _INCLUDE = re.compile(rb'#[ \t]*include[ \t]*(["<])([^">\n]+)[">]')
@@ -114,7 +115,7 @@ def _read_folder(root: Path, name: str) -> Library:
                 fix=f"Start {unit!r} with a letter, and use only letters, digits and _ . -",
             )
         units[unit] = path.read_bytes()
-    paths = f"{name}/fakes.py", f"{name}/gradients.py"
+    paths = (f"{name}/{script}.py" for script in SCRIPTS)
     scripts = {path: (root / path).read_bytes() for path in paths if (root / path).exists()}
     return Library(name, root, tuple(units), *_with_includes(root, units), scripts)
 

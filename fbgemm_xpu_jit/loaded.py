@@ -34,7 +34,7 @@ def checked(library: Library, handle: ctypes.CDLL) -> Loaded:
 
 
 def newest_definitions(oldest_first: Iterable[Loaded]) -> dict[str, Operator]:
-    """A cell that takes a family's operator keeps its fake and gradient. Families share none."""
+    """A cell that takes a family's operator keeps its scripts. Two families may not share one."""
     operators: dict[str, Operator] = {}
     families: dict[str, Library] = {}
     for loaded in oldest_first:
@@ -45,7 +45,6 @@ def newest_definitions(oldest_first: Iterable[Loaded]) -> dict[str, Operator]:
                     f"Both {families[name].name} and {library.name} declare {name}.",
                     fix=f"Rename or remove one in {library.root}.",
                 )
-            older = operators.get(name, operator)
-            fake, gradient = operator.fake or older.fake, operator.gradient or older.gradient
-            operators[name] = replace(operator, fake=fake, gradient=gradient)
+            scripts = operators.get(name, operator).scripts | operator.scripts
+            operators[name] = replace(operator, scripts=scripts)
     return operators

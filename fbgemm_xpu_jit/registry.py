@@ -1,15 +1,13 @@
 """Registers operators as `torch.ops.fbgemm.*`, and replaces them while they are in use."""
 
 import ctypes
-import functools
 import importlib
 import importlib.util
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Mapping
 
 import torch
 
-from . import autograd
+from . import scripts
 from .declarations import Operator, signature
 from .errors import SetupError, SourceError
 
@@ -17,10 +15,6 @@ from .errors import SetupError, SourceError
 _registered: dict[str, Operator] = {}
 # The schemas that FBGEMM lacks, each in a library of its own so that it can be defined again.
 _definitions: dict[str, tuple[str, torch.library.Library]] = {}
-# What is registered from each operator's scripts, and the library that holds it.
-_Supplied = dict[str, tuple[Callable[..., Any], torch.library.Library]]
-_fakes: _Supplied = {}
-_gradients: _Supplied = {}
 
 
 def operators() -> list[str]:
@@ -55,7 +49,7 @@ def install(wanted: Mapping[str, Operator], dispatch_key: str) -> None:
     for name in _registered.keys() - wanted.keys():
         first = _registered.pop(name)
         first.handle.unregister_operator(first.index)
-        _drop_stale(_gradients, name, None)
+        scripts.withdraw(name)
     for name, operator in wanted.items():
         first = _registered.get(name, operator)
         kernel = ctypes.c_void_p(operator.handle.operator_kernel(operator.index))
@@ -65,8 +59,7 @@ def install(wanted: Mapping[str, Operator], dispatch_key: str) -> None:
             _registered[name] = first
         # Last: while it has a kernel, an operator outlives its schema, and so do handles to it.
         _define(name, operator)
-        _supply_fake(name, operator)
-        _supply_gradient(name, operator, dispatch_key)
+        scripts.supply(name, operator, dispatch_key)
 
 
 def _foreign_schema(name: str, operator: Operator) -> torch.FunctionSchema | None:
@@ -80,37 +73,8 @@ def _define(name: str, operator: Operator) -> None:
     if text == operator.text or _foreign_schema(name, operator):
         return
     if library:
-        _drop_stale(_gradients, name, None)  # it holds the old schema
+        scripts.withdraw(name)  # they hold the old schema
         library._destroy()
     library = torch.library.Library("fbgemm", "FRAGMENT")
     library.define(operator.text)
     _definitions[name] = operator.text, library
-
-
-def _drop_stale(supplied: _Supplied, name: str, wanted: Callable[..., Any] | None) -> None:
-    if name in supplied and supplied[name][0] is not wanted:
-        supplied.pop(name)[1]._destroy()
-
-
-def _supply_fake(name: str, operator: Operator) -> None:
-    """Only where FBGEMM has neither a fake nor a composite that tracing could follow."""
-    _drop_stale(_fakes, name, operator.fake)
-    has_kernel = functools.partial(
-        torch._C._dispatch_has_kernel_for_dispatch_key, f"fbgemm::{name}"
-    )
-    if operator.fake and not any(map(has_kernel, ["Meta", "CompositeImplicitAutograd"])):
-        library = torch.library.Library("fbgemm", "FRAGMENT")
-        _fakes[name] = operator.fake, library
-        # What `register_fake` does, but for refusing operators for which FBGEMM names a module.
-        holder = torch._library.simple_registry.singleton.find(f"fbgemm::{name}").fake_impl
-        library._registration_handles.append(holder.register(operator.fake, __name__, library))
-
-
-def _supply_gradient(name: str, operator: Operator, dispatch_key: str) -> None:
-    _drop_stale(_gradients, name, operator.gradient)
-    if operator.gradient and name not in _gradients:
-        packet = getattr(torch.ops.fbgemm, operator.schema.name)
-        overload = getattr(packet, operator.schema.overload_name or "default")
-        kernel = autograd.kernel(overload, operator.gradient)
-        _gradients[name] = operator.gradient, torch.library.Library("fbgemm", "FRAGMENT")
-        _gradients[name][1].impl(name, kernel, f"Autograd{dispatch_key}", with_keyset=True)

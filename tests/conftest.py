@@ -49,6 +49,7 @@ def pytest_collection_modifyitems(config, items):
     from .device import EMULATED
 
     available = {
+        "void": False,
         "emulator": EMULATED,
         "two_devices": torch.accelerator.device_count() > 1 and not config.getoption("--nvidia"),
         "large": config.getoption("--large"),
@@ -60,7 +61,11 @@ def pytest_collection_modifyitems(config, items):
 
 def pytest_generate_tests(metafunc):
     if "example" in metafunc.fixturenames:
-        metafunc.parametrize("example", metafunc.cls.examples, ids=str)
+        only = metafunc.definition.get_closest_marker("only")
+        examples = [each for each in metafunc.cls.examples if not only or only.args[0](each)]
+        metafunc.parametrize(
+            "example", examples or [pytest.param(None, marks=pytest.mark.void)], ids=str
+        )
 
 
 @pytest.fixture

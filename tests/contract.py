@@ -6,8 +6,10 @@ from functools import cached_property
 
 import pytest
 import torch
+from torch.utils._pytree import tree_map, tree_map_only
 
 import fbgemm_xpu_jit
+from benchmarks.cases.case import tensors_in
 
 from .device import DEVICE, assert_same, busy, moved, run
 
@@ -20,6 +22,12 @@ class Example:
     # The arguments whose values are indices or offsets.
     positions: str
     variant: str = ""
+    # Gives the result on the CPU. Without one, FBGEMM's CPU kernel does.
+    reference: Callable | None = None
+    # The result's size depends on data, and is not among the arguments.
+    waits: bool = False
+    # Whether the floating-point arguments have gradients.
+    differentiable: bool = False
 
     def __str__(self):
         return f"{self.name}-{self.variant}".rstrip("-")
@@ -30,21 +38,44 @@ class Example:
 
     @cached_property
     def arguments(self):
-        return self.make(40)
+        with torch.random.fork_rng([]):
+            torch.manual_seed(0)
+            return self.make(40)
 
     @cached_property
     def expected(self):
-        return self.operator(*self.arguments)
+        return (self.reference or self.operator)(*self.arguments)
 
     def tensors(self):
+        """By argument, those that go to the device. A list is represented by its last tensor."""
         names = (argument.name for argument in self.operator._schema.arguments)
-        pairs = zip(names, self.arguments, strict=False)
-        return {name: value for name, value in pairs if torch.is_tensor(value)}
+        found = zip(names, map(tensors_in, self.arguments), strict=False)
+        return {
+            name: each[-1]
+            for name, each in found
+            if each and not hasattr(each[-1], "stays_on_host")
+        }
 
     def replacing(self, name, tensor):
         """The arguments on the device, with `tensor` as it is in the place of one."""
         replaced = self.tensors()[name]
-        return [tensor if value is replaced else moved(value) for value in self.arguments]
+        return tree_map(lambda each: tensor if each is replaced else moved(each), self.arguments)
+
+    def with_gradients(self, device=DEVICE):
+        def copy(tensor):
+            wanted = self.differentiable and tensor.is_floating_point()
+            return tensor.detach().requires_grad_() if wanted else tensor
+
+        return tree_map_only(torch.Tensor, copy, moved(self.arguments, device))
+
+
+def gradients(function, arguments):
+    """Those of the floating-point arguments, for whole numbers, whose sums are exact."""
+    results = [each for each in tensors_in(function(*arguments)) if each.is_floating_point()]
+    grads = [(torch.arange(each.numel()) % 7).view(each.shape).to(each) for each in results]
+    return torch.autograd.grad(
+        results, [each for each in tensors_in(arguments) if each.requires_grad], grads
+    )
 
 
 def strided(tensor):
@@ -58,18 +89,37 @@ def unaligned(tensor):
 def spoiled_copies(tensor):
     """Copies with one value that no tensor of the example could hold a place for."""
     limits = torch.iinfo(tensor.dtype)
-    for index in 0, 1, len(tensor) // 2, -2, -1:
-        wraps_to_good = [int(tensor[index]) + 2**32] if tensor.dtype == torch.int64 else []
+    for index in 0, 1, tensor.numel() // 2, -2, -1:
+        wraps_to_good = (
+            [int(tensor.flatten()[index]) + 2**32] if tensor.dtype == torch.int64 else []
+        )
         for value in -1, 10**7, limits.max, limits.min, *wraps_to_good:
             copy = tensor.clone()
-            copy[index] = value
+            copy.view(-1)[index] = value
             yield copy
+
+
+def on_fbgemm_cpu(example):
+    keys = (
+        "CPU",
+        "AutogradCPU",
+        "Autograd",
+        "CompositeImplicitAutograd",
+        "CompositeExplicitAutograd",
+    )
+    return example.reference and any(
+        torch._C._dispatch_has_kernel_for_dispatch_key(example.operator.name(), key) for key in keys
+    )
 
 
 class Contract:
     examples = ()
 
-    def test_matches_fbgemm_every_time(self, example):
+    @pytest.mark.only.with_args(on_fbgemm_cpu)
+    def test_the_reference_agrees_with_fbgemm(self, example):
+        assert_same(example.operator(*example.with_gradients("cpu")), example.expected)
+
+    def test_gives_the_same_result_every_time(self, example):
         for _ in range(3):
             assert_same(run(example.name, *example.arguments), example.expected)
 
@@ -79,8 +129,9 @@ class Contract:
         assert_same(arguments, example.arguments)
 
     def test_empty_inputs(self, example):
-        result = run(example.name, *example.make(0))
-        assert_same(result, example.expected.new_empty(0))
+        arguments = example.make(0)
+        expected = example.reference(*arguments) if example.reference else example.expected[:0]
+        assert_same(run(example.name, *arguments), expected)
 
     @pytest.mark.parametrize("layout", [strided, unaligned])
     def test_any_layout(self, example, layout):
@@ -97,12 +148,13 @@ class Contract:
         arguments, side = moved(example.arguments), torch.Stream(DEVICE)
         run(example.name, *arguments)
         with side:
-            example.operator(*arguments).cpu()  # allocating a stream's first block may wait
+            moved(example.operator(*arguments), "cpu")  # allocating a stream's first block may wait
         with busy(default := torch.accelerator.current_stream()), side:
             assert_same(example.operator(*arguments), example.expected)
             assert not default.query()
 
     @pytest.mark.streams
+    @pytest.mark.only.with_args(lambda example: not example.waits)
     def test_does_not_wait_for_the_device(self, example):
         arguments = moved(example.arguments)
         run(example.name, *arguments)
@@ -116,7 +168,7 @@ class Contract:
         arguments = moved(example.arguments, f"{DEVICE}:1")
         with busy(first := torch.accelerator.current_stream(0)):
             result = example.operator(*arguments)
-            assert result.device == torch.device(DEVICE, 1)
+            assert tensors_in(result)[0].device == torch.device(DEVICE, 1)
             assert_same(result, example.expected)
             assert not first.query()
         assert torch.accelerator.current_device_index() == 0
@@ -135,22 +187,23 @@ class Contract:
 
     def test_refuses_wrong_dtypes(self, example):
         for name, tensor in example.tensors().items():
-            message = f"{example.name}: expected {name} to have dtype .*, got Bool"
+            message = f"{example.name}: expected {name} to have dtype .*, got ComplexFloat"
             with pytest.raises(RuntimeError, match=message):
-                example.operator(*example.replacing(name, moved(tensor.bool())))
+                example.operator(*example.replacing(name, moved(tensor.cfloat())))
 
     def test_refuses_more_than_2_to_the_31_elements(self, example):
         for name, tensor in example.tensors().items():
-            huge = moved(tensor[:1]).expand(2**31)
+            huge = moved(tensor.flatten()[:1]).expand(2**31)
             with pytest.raises(RuntimeError, match=f"{example.name}: expected .*{name}.* {2**31}"):
                 example.operator(*example.replacing(name, huge))
 
+    @pytest.mark.only.with_args(lambda example: example.positions)
     def test_bad_values_are_reported_or_unused(self, example):
         for name in example.positions.split():
             reported = 0
             for spoiled in spoiled_copies(example.tensors()[name]):
-                result = example.operator(*example.replacing(name, moved(spoiled)))
                 try:
+                    result = example.operator(*example.replacing(name, moved(spoiled)))
                     fbgemm_xpu_jit.check()
                 except RuntimeError as fault:
                     assert str(fault).startswith(f"fbgemm::{example.name}: ")
@@ -160,8 +213,16 @@ class Contract:
             assert reported, name
         assert_same(run(example.name, *example.arguments), example.expected)
 
+    @pytest.mark.only.with_args(lambda example: example.differentiable)
+    def test_gradients(self, example):
+        expected = gradients(example.reference, example.with_gradients("cpu"))
+        assert_same(gradients(example.operator, example.with_gradients()), expected)
+
     def test_opcheck(self, example):
-        report = torch.library.opcheck(example.operator, moved(example.arguments))
+        # opcheck's own loss cannot add a floating-point result to an integer one before it.
+        adds_up = tensors_in(example.expected)[0].is_floating_point()
+        arguments = example.with_gradients() if adds_up else moved(example.arguments)
+        report = torch.library.opcheck(example.operator, arguments)
         assert set(report.values()) == {"SUCCESS"}
 
     @pytest.mark.parametrize("dynamic", [False, True])
@@ -170,3 +231,6 @@ class Contract:
         operator = example.operator
         compiled = torch.compile(lambda *values: operator(*values), fullgraph=True, dynamic=dynamic)
         assert_same(compiled(*moved(example.arguments)), example.expected)
+        if example.differentiable:
+            expected = gradients(example.reference, example.with_gradients("cpu"))
+            assert_same(gradients(compiled, example.with_gradients()), expected)

@@ -6,22 +6,32 @@ import torch
 from torch.utils._pytree import tree_map_only
 
 import fbgemm_xpu_jit
+from benchmarks.cases.case import tensors_in
 from fbgemm_xpu_jit import emulator
 
 DEVICE = torch.accelerator.current_accelerator().type
 EMULATED = DEVICE == "xpu" and not torch.version.xpu
 
 
+def on_host(tensor):
+    """Marks an argument that an operator takes on the CPU."""
+    tensor.stays_on_host = True
+    return tensor
+
+
 def moved(value, device=DEVICE):
-    return tree_map_only(torch.Tensor, lambda tensor: tensor.to(device), value)
+    def move(tensor):
+        return tensor if hasattr(tensor, "stays_on_host") else tensor.to(device)
+
+    return tree_map_only(torch.Tensor, move, value)
 
 
-def run(name, *arguments):
+def run(name, *arguments, **keywords):
     """Call the operator on the device, raise any fault, and return the result on the CPU."""
-    result = getattr(torch.ops.fbgemm, name)(*moved(arguments))
+    result = getattr(torch.ops.fbgemm, name)(*moved(arguments), **moved(keywords))
     fbgemm_xpu_jit.check()
-    assert result.device.type == DEVICE
-    return result.cpu()
+    assert tensors_in(result)[0].device.type == DEVICE
+    return moved(result, "cpu")
 
 
 def assert_same(actual, expected):

@@ -17,7 +17,7 @@ ops = torch.ops.fbgemm
 def test_the_next_call_raises_once_and_names_the_culprit():
     ops.invert_permute(moved(torch.tensor([0, 7]))).cpu()
     good = torch.tensor([1, 2]), torch.tensor([0, 1]), 1
-    with pytest.raises(RuntimeError, match=r"^fbgemm::invert_permute: an earlier call"):
+    with pytest.raises(RuntimeError, match=r"^fbgemm::invert_permute: a call was given"):
         ops.reorder_batched_ad_lengths(*moved(good))
     assert run("reorder_batched_ad_lengths", *good).tolist() == [1, 2]
 

@@ -143,7 +143,7 @@ def test_an_older_cell_neither_comes_back_nor_blocks_its_correction(checkout):
         assert run(both).endswith("\n(2.0, 3.0)")
 
         (checkout / "beside.hpp").write_text("constexpr float kBeside = ;")
-        edit(checkout / "sycl_src/runtime/runtime.cpp", "an earlier call", "some call")
+        edit(checkout / "sycl_src/runtime/runtime.cpp", "a call was", "some call was")
         assert f"{checkout}/beside.hpp:1:" in run("pass")
         assert "Registered" in run(
             older.replace('"beside.hpp"', "<numeric>").replace("kBeside", "4")

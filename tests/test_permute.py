@@ -14,19 +14,13 @@ from benchmarks.inputs import draw_lengths, offsets_of
 
 from .contract import Contract, Example
 from .device import DEVICE, assert_same, moved, run
+from .samples import index_types, ints, length, length_lists, skewed
 
 INVERT, EXPAND = "invert_permute", "expand_into_jagged_permute"
 LENGTHS, INDICES = "reorder_batched_ad_lengths", "reorder_batched_ad_indices"
+SEQUENCES = "reorder_batched_sequence_embeddings"
 VALUE_TYPES = [int32, int64, torch.float16, torch.bfloat16, torch.float32]
 AD_OFFSETS = "cat_ad_offsets reordered_cat_ad_offsets batch_offsets"
-
-
-def ints(*values):
-    return tensor(values, dtype=int32)
-
-
-def skewed(count, dtype=int32):
-    return draw_lengths(count, "skewed", 60).to(dtype)
 
 
 def ad_lengths(requests, broadcast=False, dtype=int32):
@@ -38,6 +32,11 @@ def ad_lengths(requests, broadcast=False, dtype=int32):
 def ad_indices(requests, broadcast=False, dtype=int32):
     lengths, batch_offsets, *_ = ad_lengths(requests, broadcast)
     return inputs.reorder_indices_arguments(lengths.to(dtype), batch_offsets.diff(), 3, broadcast)
+
+
+def sequences(requests):
+    lengths, batch_offsets, *_ = ad_lengths(requests)
+    return inputs.sequence_arguments(lengths, batch_offsets.diff(), 3, width=6)
 
 
 class TestContract(Contract):
@@ -56,15 +55,8 @@ class TestContract(Contract):
         Example(LENGTHS, lambda n: (*ad_lengths(n), 9 * n), "batch_offsets", "padded"),
         Example(INDICES, ad_indices, AD_OFFSETS),
         Example(INDICES, lambda n: ad_indices(n, True, int64), AD_OFFSETS, "broadcast"),
+        Example(SEQUENCES, sequences, "cat_sequence_embeddings_offsets batch_offsets"),
     )
-
-
-index_types = st.sampled_from([int32, int64])
-# Around the sizes of a sub-group, a step and a tile, with runs of empty segments.
-length = st.integers(0, 9) | st.sampled_from([31, 32, 33, 127, 129, 255, 256, 257, 513, 2049, 5000])
-length_lists = st.lists(st.tuples(length, st.sampled_from([1, 1, 2, 40])), max_size=12).map(
-    lambda runs: [value for value, repeats in runs for _ in range(repeats)]
-)
 
 
 def reordered_lists(lists, ads, tables, broadcast, padding=0):
@@ -219,7 +211,7 @@ def test_reorder_copies_bits():
     ],
 )
 def test_values_that_miss_by_one_are_faults(name, arguments):
-    with pytest.raises(RuntimeError, match=f"fbgemm::{name}: an earlier call"):
+    with pytest.raises(RuntimeError, match=f"fbgemm::{name}: a call was given"):
         run(name, *arguments)
 
 

@@ -185,8 +185,8 @@ def test_editing_the_runtime_loses_no_fault(editing):
         edit("scale/kernels.sycl", "if (at < size)", "fault.raise(); if (at < size)")
         reload()
         scaled()
-        edit("runtime/runtime.cpp", "an earlier call", "some call")
-        with pytest.raises(RuntimeError, match="fbgemm::scale: an earlier call"):
+        edit("runtime/runtime.cpp", "a call was", "some call was")
+        with pytest.raises(RuntimeError, match="fbgemm::scale: a call was"):
             reload()
         assert changes() == [("runtime", "cached", "runtime/runtime.cpp")]
         scaled()

@@ -88,8 +88,8 @@ SUITES = {
                 ((50_000, "uniform", 4, 33), torch.bfloat16),
             ]
         ),
-        *dense(1, 2_000_000, 3000, 32),
-        *dense(1, 50_000, 100_000, 100, torch.float16, zipf=True),
+        *dense(1, 2_000_000, 3000, 32, torch.float16),
+        *dense(1, 50_000, 100_000, 100, zipf=True),
         *dense(3, 100, 40, 16),
         *dense(8, 20, 4096, 128),
         *dense(200, 1000, 2048, 32, zipf=True),

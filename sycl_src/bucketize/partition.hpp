@@ -16,11 +16,22 @@ namespace fbgemm_xpu {
 template <sycl::memory_scope kScope>
 using Counter = sycl::atomic_ref<uint32_t, sycl::memory_order::relaxed, kScope>;
 
+// Lets a loop that is too long to unroll go through an array without moving it out of registers.
+template <class T, size_t kSize>
+T pop_front(std::array<T, kSize>& queue) {
+  const T first = queue[0];
+#pragma unroll
+  for (uint32_t i = 1; i < kSize; ++i) queue[i - 1] = queue[i];
+  return first;
+}
+
 // What the two launches share.
 template <class Id>
 struct Partition {
   static constexpr uint32_t kRowsInStep = 4, kLocalRanks = 512;
   using Scratch = std::array<uint32_t, kLocalRanks / kLanes>;
+
+  using Places = std::array<typename Rule<Id>::Place, kRowsInStep>;
 
   struct Cursors {
     uint32_t *first, stride;
@@ -48,8 +59,8 @@ struct Partition {
     return cursors;
   }
 
-  // Calls `visit(start, count, rank, new_id)` for each row of `count` consecutive ids, one for each
-  // lane. Spare lanes repeat the last id.
+  // Calls `visit(start, stop, places)` for each step of the chunk. Row i of a step has one id for
+  // each lane, and `places[i]` says where it goes. Lanes past `stop` repeat the last id.
   void walk(SubGroup group, auto visit) const {
     const uint32_t from = group.index * chunk_size, to = std::min(size, from + chunk_size);
     const auto load_step = [&](uint32_t start) {
@@ -59,33 +70,39 @@ struct Partition {
         loaded[i] = ids[std::min(start + i * kLanes + group.lane, to - 1)];
       return loaded;
     };
-    auto next = load_step(from);
     uint32_t feature = layout.first_feature(group, from), feature_end = 0;
     Rule<Id> rule{};
+    const auto advance_to = [&](uint32_t position) {
+      if (position < feature_end) return;
+      feature = layout.next_feature(feature, position);
+      feature_end = layout.feature_end(feature);
+      rule = rules.of(feature);
+    };
 
+    auto next = load_step(from);
+    advance_to(from);
 #pragma unroll 1
-    for (uint32_t start = from; start < to;) {
-      auto queue = next;
+    for (uint32_t start = from; start < to; start += kRowsInStep * kLanes) {
       const uint32_t stop = std::min(to, start + kRowsInStep * kLanes);
+      auto own = next;
       next = load_step(stop);
-#pragma unroll 1
-      for (; start < stop; start += kLanes) {
-        // The ids queue up in registers, which keeps this long body from being unrolled.
-        const Id id = queue[0];
+      Places places;
+      bool usual = stop <= feature_end;
 #pragma unroll
-        for (uint32_t i = 1; i < kRowsInStep; ++i) queue[i - 1] = queue[i];
-
-        const uint32_t position = std::min(start + group.lane, to - 1);
-        if (position >= feature_end) {
-          feature = layout.next_feature(feature, position);
-          feature_end = layout.feature_end(feature);
-          rule = rules.of(feature);
-        }
-        const auto place = rule.place(id, ranks());
-        if ((rules.ids_are_ranks ? id : place.rank) >= ranks()) rules.fault.raise();
-        visit(start, std::min(to - start, kLanes), uint32_t(std::min<Id>(place.rank, ranks() - 1)),
-              place.id);
+      for (uint32_t i = 0; i < kRowsInStep; ++i) {
+        usual &= own[i] < rule.usual_ids;
+        places[i] = rule.place_usual(own[i]);
       }
+#pragma unroll 1
+      for (uint32_t i = 0; i < kRowsInStep && !usual; ++i) {
+        advance_to(std::min(start + i * kLanes + group.lane, stop - 1));
+        const Id id = pop_front(own);
+        const auto [rank, new_id] = rule.place(id, ranks());
+        if ((rules.ids_are_ranks ? id : rank) >= ranks()) rules.fault.raise();
+        pop_front(places);
+        places.back() = {std::min(rank, ranks() - 1), new_id};
+      }
+      visit(start, stop, places);
     }
   }
 };
@@ -100,8 +117,11 @@ struct CountRanks : Partition<Id> {
   void operator()(SubGroup group, typename Partition<Id>::Scratch* scratch) const {
     if (group.index >= this->chunks) return zero_lengths(group, group.index - this->chunks);
     const auto cursors = this->cursors_from(group, scratch, [](uint32_t) { return 0; });
-    this->walk(group, [&](uint32_t, uint32_t count, uint32_t rank, Id) {
-      if (group.lane < count) ++Counter<sycl::memory_scope::work_group>(cursors[rank]);
+    this->walk(group, [&](uint32_t start, uint32_t stop, const auto& places) {
+#pragma unroll
+      for (uint32_t i = 0; i < places.size(); ++i)
+        if (start + i * kLanes + group.lane < stop)
+          ++Counter<sycl::memory_scope::work_group>(cursors[places[i].rank]);
     });
     sycl::group_barrier(group.lanes);
     for (uint32_t rank = group.lane; rank < this->ranks(); rank += kLanes)
@@ -129,7 +149,7 @@ struct MoveToRanks : Partition<Id> {
         this->cursors_from(group, scratch, [&](uint32_t at) { return places.start(at); });
     uint32_t bag = this->rank_lengths ? layout.first_bag(group, group.index * this->chunk_size) : 0;
 
-    this->walk(group, [&](uint32_t start, uint32_t count, uint32_t rank, Id new_id) {
+    const auto move_row = [&](uint32_t start, uint32_t count, uint32_t rank, Id new_id) {
       const uint32_t position = start + std::min(group.lane, count - 1),
                      peers = lanes_of_rank(group, count, rank);
       const uint32_t destination =
@@ -153,6 +173,13 @@ struct MoveToRanks : Partition<Id> {
         if (id_ranks) id_ranks[position] = rank;
       }
       move_weights(group, start, count, destination);
+    };
+    this->walk(group, [&](uint32_t start, uint32_t stop, auto& places) {
+#pragma unroll 1
+      for (; start < stop; start += kLanes) {
+        const auto [rank, new_id] = pop_front(places);
+        move_row(start, std::min(stop - start, kLanes), rank, new_id);
+      }
     });
   }
 

@@ -19,6 +19,8 @@ class WideDivisor {
   WideDivisor() = default;
   explicit WideDivisor(Id value) : value_(value ? value : 1), narrow_(uint32_t(value)) {}
 
+  Divisor narrow() const { return narrow_; }
+
   Result divide(Id dividend) const {
     if ((dividend | value_) <= Id(kMaxElements)) {
       const auto [quotient, remainder] = narrow_.divide(dividend);
@@ -37,7 +39,8 @@ class WideDivisor {
 template <class Id>
 struct Rule {
   struct Place {
-    Id rank, id;
+    uint32_t rank;
+    Id id;
   };
 
   Id table_size;  // zero if no id is inside the table
@@ -46,6 +49,15 @@ struct Rule {
   const Id* boundaries;  // null for even shards
   uint32_t boundary_count;
   bool keep_id;
+  // The usual case takes one narrow division. It holds for ids below `usual_ids`.
+  uint32_t usual_ids = 0;
+  Divisor usual_divisor;
+
+  Place place_usual(uint32_t id) const {
+    const auto [quotient, remainder] = usual_divisor.divide(id);
+    const bool in_turn = table_size == 0;
+    return {in_turn ? remainder : quotient, keep_id ? id : in_turn ? quotient : remainder};
+  }
 
   Place place(Id id, uint32_t ranks) const {
     Place place = boundaries ? between_boundaries(id, ranks) : in_even_shards(id);
@@ -57,7 +69,7 @@ struct Rule {
     const bool inside = id < table_size;
     const auto [quotient, remainder] =
         (inside ? WideDivisor(shard_size) : WideDivisor(blocks)).divide(id);
-    return inside ? Place{quotient, remainder}
+    return inside ? Place{uint32_t(quotient), remainder}
                   : Place{blocks_in_shard.divide(remainder).quotient, quotient};
   }
 
@@ -70,8 +82,8 @@ struct Rule {
     }
     const uint32_t shard =
         search(0, boundary_count, [&](uint32_t at) { return boundaries[at] <= sought; }) - 1;
-    const Place place =
-        shard < ranks ? Place{shard, id - boundaries[shard]} : Place{id % ranks, id / ranks};
+    const Place place = shard < ranks ? Place{shard, id - boundaries[shard]}
+                                      : Place{uint32_t(id % ranks), id / ranks};
     return {place.rank, table_size == 0 ? in_block : place.id};
   }
 };
@@ -96,20 +108,27 @@ struct Rules {
   Fault fault;
 
   Rule<Id> of(uint32_t feature) const {
-    const Id block_size = block_sizes ? block_sizes[feature] : 0;
+    const Id block_size = block_sizes ? block_sizes[feature] : ids_are_ranks;
     const Id blocks = total_blocks ? total_blocks[feature] : ranks.value();
     const Buffer bounds = boundaries.size() ? boundaries[feature] : Buffer{};
     const auto [in_shard, left_over] = ranks.divide(blocks);
     if (std::make_signed_t<Id>(block_size) < 0 || blocks - 1 >= Id(kMaxElements) ||
         (left_over && !bounds))
       fault.raise();
-    return {bounds ? block_size : block_size * blocks,
-            WideDivisor<Id>(block_size * in_shard),
-            WideDivisor<Id>(blocks),
-            Divisor(in_shard),
-            bounds.as<Id>(),
-            bounds.size,
-            keep_by_feature ? keep_by_feature[feature] != 0 : keep};
+    Rule<Id> rule{bounds ? block_size : block_size * blocks,
+                  WideDivisor<Id>(block_size * in_shard),
+                  WideDivisor<Id>(blocks),
+                  Divisor(in_shard),
+                  bounds.as<Id>(),
+                  bounds.size,
+                  keep_by_feature ? keep_by_feature[feature] != 0 : keep};
+    const bool narrow =
+        (block_size | blocks) <= Id(kMaxElements) && uint64_t(block_size) * blocks <= kMaxElements;
+    if (!bounds && !left_over && narrow && (block_size > 0 || in_shard == 1)) {
+      rule.usual_ids = block_size ? rule.table_size : kMaxElements;
+      rule.usual_divisor = block_size ? rule.shard_size.narrow() : ranks;
+    }
+    return rule;
   }
 };
 

@@ -20,14 +20,15 @@ struct AddRows {
 
   DeviceList<ChunkedTable> tables;
   IndexGroups groups;
+  uint32_t tile;
   Sum* chunk_sums = nullptr;
   bool chunks_only = false;
 
   void operator()(SubGroup group) const {
     if (chunks_only) return sum_chunk(group);
     const ChunkedTable table = tables.covering(group, group.index, &DeviceTable::first_tile);
-    const uint32_t size = table.rows * table.width.value();
-    const uint32_t first = (group.index - table.first_tile) * kUnitsInTile + group.lane;
+    const uint32_t start = (group.index - table.first_tile) * tile, first = start + group.lane;
+    const uint32_t size = std::min(table.rows * table.width.value(), start + tile);
 
     // Most rows have at most one term, so the loads of the first terms overlap.
     Unit firsts[kUnitsForLane] = {};
@@ -114,7 +115,11 @@ void add_rows_as(const Stream& stream, const std::vector<kernels::Table>& tables
   using Kernel = AddRows<T, Unit>;
   constexpr uint32_t kMinIndicesToChunk = 1024;  // with fewer, no row can take long
 
-  TiledTables<ChunkedTable> tiled(tables, sizeof(Unit), &IndexList::rows);
+  // A lane sums its rows one after another, so it takes several only if most have few terms.
+  const bool sparse = std::ranges::all_of(
+      tables, [](const auto& table) { return table.indices.size <= 2 * uint64_t(table.rows); });
+  const uint32_t tile = sparse ? kLargestTile : kLanes;
+  TiledTables<ChunkedTable> tiled(tables, sizeof(Unit), &IndexList::rows, tile);
   if (tiled.tiles == 0) return;
   uint32_t chunk_tiles = 0, most_indices = 0;
   for (ChunkedTable& table : tiled.entries) {
@@ -123,7 +128,7 @@ void add_rows_as(const Stream& stream, const std::vector<kernels::Table>& tables
     most_indices = std::max(most_indices, table.count);
   }
   const DeviceList<ChunkedTable> list(stream, tiled.entries);
-  Kernel kernel{list, group_by_row(stream, tiled.entries, list)};
+  Kernel kernel{list, group_by_row(stream, tiled.entries, list), tile};
   if (most_indices >= kMinIndicesToChunk) {
     using Sum = typename Kernel::Sum;
     kernel.chunk_sums = stream.workspace->scratch(int64_t(chunk_tiles) * kLanes * sizeof(Sum) / 4)

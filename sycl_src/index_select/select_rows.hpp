@@ -12,7 +12,7 @@ struct SelectRows {
   void operator()(SubGroup group) const {
     const DeviceTable table = tables.covering(group, group.index, &DeviceTable::first_tile);
     const uint32_t width = table.width.value(), size = table.count * width;
-    const uint32_t first = (group.index - table.first_tile) * kUnitsInTile + group.lane;
+    const uint32_t first = (group.index - table.first_tile) * kLargestTile + group.lane;
     Unit units[kUnitsForLane];
     uint32_t targets[kUnitsForLane], largest = 0;
 #pragma unroll
@@ -32,7 +32,7 @@ struct SelectRows {
 
 template <class Unit>
 void select_rows_as(const Stream& stream, const std::vector<kernels::Table>& tables) {
-  const TiledTables<DeviceTable> tiled(tables, sizeof(Unit), &IndexList::count);
+  const TiledTables<DeviceTable> tiled(tables, sizeof(Unit), &IndexList::count, kLargestTile);
   launch(stream, tiled.tiles, SelectRows<Unit>{{stream, tiled.entries}, stream.fault});
 }
 

@@ -10,7 +10,7 @@
 
 namespace fbgemm_xpu {
 
-inline constexpr uint32_t kUnitsForLane = 4, kUnitsInTile = kUnitsForLane * kLanes;
+inline constexpr uint32_t kUnitsForLane = 4, kLargestTile = kUnitsForLane * kLanes;
 
 struct DeviceTable : IndexList {
   void *values, *selected;
@@ -32,7 +32,7 @@ struct TiledTables {
 
   // Tiles cover the rows that the kernel writes: `Entry::rows` or `Entry::count`.
   TiledTables(const std::vector<kernels::Table>& tables, uint32_t unit_bytes,
-              uint32_t IndexList::* written) {
+              uint32_t IndexList::* written, uint32_t tile) {
     uint32_t indices = 0, rows = 0;
     for (const kernels::Table& table : tables) {
       if (table.width == 0) continue;
@@ -44,7 +44,7 @@ struct TiledTables {
                                     tiles}};
       entries.push_back(entry);
       indices += entry.count, rows += entry.rows;
-      tiles += divide_up(entry.*written * entry.width.value(), kUnitsInTile);
+      tiles += divide_up(entry.*written * entry.width.value(), tile);
     }
   }
 };

@@ -66,8 +66,9 @@ def keyed_jagged_index_select_dim1(
 
     def backward(grads: list[Tensor], *saved: Tensor) -> list[Tensor]:
         sums = [ops.keyed_jagged_index_select_dim1_backward(grad, *saved) for grad in grads]
-        for each in sums:
-            torch._check(each.shape[0] == rows)  # tracing cannot see into `sizes`
+        if isinstance(sums[0].shape[0], torch.SymInt):  # tracing cannot see into `sizes`
+            for each in sums:
+                torch._check(each.shape[0] == rows)
         return sums
 
     return result, backward, (indices, ends, offsets, sizes)

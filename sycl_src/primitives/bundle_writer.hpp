@@ -26,7 +26,8 @@ struct BundleWriter {
   using Source = decltype(std::declval<Segments>().describe(0).source);
 
   // A row is one element for each lane. A step loads all its rows before it stores the first.
-  static constexpr bool kSlow = requires { Segments::kValueLoops; };
+  static constexpr bool kSlow = requires { Segments::kValueLoops; },
+                        kFree = requires { Segments::kValueReadsNothing; };
   static constexpr uint32_t kRowsOfShort = kSlow ? 1 : 5, kRowsOfLong = kSlow ? 1 : 8;
   static constexpr uint32_t kLongSegment = 8 * kLanes, kTiny = 4;
 
@@ -37,7 +38,7 @@ struct BundleWriter {
   Source* scratch;
 
   void write(uint32_t from, uint32_t to) const {
-    if (!kSlow && !group.vote(own.end - own.start > kTiny || own.padding || !own.valid))
+    if (kFree && !group.vote(own.end - own.start > kTiny || own.padding || !own.valid))
       return write_own(from, to);
     const uint32_t first = group.count(own.end <= from), last = group.count(own.end < to);
     const uint32_t zeroed = group.vote(!own.valid || own.padding);
@@ -62,14 +63,9 @@ struct BundleWriter {
   // Tiny segments lie close enough together for each lane to write its own.
   void write_own(uint32_t from, uint32_t to) const {
     from = std::max(from, own.start), to = std::min(to, own.end);
-    if (from >= to) return;
-    T values[kTiny];
 #pragma unroll
     for (uint32_t i = 0; i < kTiny; ++i)
-      values[i] = segments.value(own.source, std::min(from + i, to - 1));
-#pragma unroll
-    for (uint32_t i = 0; i < kTiny; ++i)
-      if (from + i < to) out[from + i] = values[i];
+      if (from + i < to) out[from + i] = segments.value(own.source, from + i);
   }
 
   // Short segments share rows. A bit marks where each begins, so an element finds its own by

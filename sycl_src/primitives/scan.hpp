@@ -47,24 +47,25 @@ struct Scan {
 
   Rows rows;
   Sum* totals;  // of each chunk; null for short rows
-  uint32_t chunk_size;
+  uint32_t teams, chunk_size;
   Divisor chunks;  // in each row
   bool totals_only;
 
   void operator()(Team team) const {
-    const auto [row_number, chunk] = chunks.divide(team.index);
+    const uint32_t own = totals_only ? teams - 1 - team.index : team.index;
+    const auto [row_number, chunk] = chunks.divide(own);
     rows.with_row(row_number, [&, chunk = chunk](const auto& row) {
       const uint32_t from = chunk * chunk_size, to = std::min(row.size, from + chunk_size);
       if (from >= to) return;
       const auto term = [&](uint32_t index) { return row.term(index); };
       if (totals_only) {
         const Sum total = add_up(team, from, to, term);
-        if (team.member == 0 && team.lane == 0) totals[team.index] = total;
+        if (team.member == 0 && team.lane == 0) totals[own] = total;
         return;
       }
 
       auto next = load(team, from, to, term);
-      const auto earlier_total = [&](uint32_t index) { return totals[team.index - chunk + index]; };
+      const auto earlier_total = [&](uint32_t index) { return totals[own - chunk + index]; };
       Sum carry = chunk == 0 ? 0
                   : totals   ? add_up(team, 0, chunk, earlier_total)
                              : add_up(team, 0, from, term);
@@ -130,14 +131,18 @@ template <class Sum = uint32_t, class Rows>
 void scan(const Stream& stream, const Rows& rows) {
   using Kernel = Scan<Sum, Rows, WorkGroup>;
   constexpr uint32_t kShortRow = 5 * Kernel::kTile;  // reading this again costs less than a launch
+  constexpr uint32_t kMaxWaves = 4;
 
   const uint32_t count = rows.count(), size = rows.longest();
   if (count == 0 || size == 0) return;
-  const uint32_t half_device = stream.limits.resident_items / (WorkGroup::kMembers * kLanes) / 2;
-  const uint32_t share = divide_up(size, divide_up(half_device, count));
+  // Small chunks keep the device busy to the end, but each adds up the totals of all before it.
+  const uint32_t to_fill_device = divide_up(stream.limits.resident_items / kGroupSize, count);
+  const uint32_t share =
+      std::max(std::min(divide_up(size, to_fill_device), 2 * Kernel::kTile),
+               to_fill_device == 1 ? size : divide_up(size, kMaxWaves * to_fill_device));
   const uint32_t chunk_size = divide_up(share, Kernel::kTile) * Kernel::kTile,
                  chunks = divide_up(size, chunk_size);
-  Kernel kernel{rows, nullptr, chunk_size, Divisor(chunks), false};
+  Kernel kernel{rows, nullptr, count * chunks, chunk_size, Divisor(chunks), false};
   if (size <= kShortRow || chunks == 1) return launch_work_groups(stream, count * chunks, kernel);
 
   const Buffer totals = stream.workspace->scratch(count * chunks, sizeof(Sum));
@@ -153,7 +158,7 @@ void scan(const Stream& stream, const Rows& rows) {
 template <class Sum, class Rows>
 void scan_short_rows(const Stream& stream, const Rows& rows) {
   launch(stream, rows.count(),
-         Scan<Sum, Rows, SubGroup>{rows, nullptr, rows.longest(), Divisor(1), false});
+         Scan<Sum, Rows, SubGroup>{rows, nullptr, rows.count(), rows.longest(), Divisor(1), false});
 }
 
 }  // namespace fbgemm_xpu

@@ -14,6 +14,7 @@
 //   Segment<Source> describe(uint32_t segment) const;
 //   T value(Source source, uint32_t position) const;  // only asked within a valid segment
 //   static constexpr bool kValueLoops = true;         // optional: calls of `value` cannot overlap
+//   static constexpr bool kValueReadsNothing = true;  // optional
 // Starts, ends and positions refer to the output. They are checked here, so they may be anything.
 #pragma once
 #include <algorithm>
@@ -86,7 +87,7 @@ struct SegmentedCopy {
       end = group.from_lane(part + 1, probed);
       low += part * step;
       span = std::min(step, span - part * step);
-    } while (span > 1);
+    } while (span > 1 && end > head_end(start));  // or else their heads need no help
 
     if (from < start) write_zeros(group, out, from, std::min(to, start));
     if (to > end) write_zeros(group, out, std::max(from, bundle_start(bundles)), to);
@@ -101,7 +102,7 @@ void segmented_copy(const Stream& stream, const Segments& segments, Buffer outpu
   constexpr bool kSlow = BundleWriter<Segments, T>::kSlow;
   constexpr uint32_t kMinShare = kSlow ? kLanes : 128;
   constexpr uint32_t kMaxShare = 768;
-  constexpr uint32_t kSharesPerTile = kSlow ? 1 : 2;
+  constexpr uint32_t kSharesPerTile = kSlow ? 1 : BundleWriter<Segments, T>::kFree ? 8 : 2;
 
   const uint32_t size = output.size, count = segments.count();
   if (size == 0 && count == 0) return;

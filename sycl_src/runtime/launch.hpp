@@ -10,7 +10,7 @@
 
 namespace fbgemm_xpu {
 
-inline constexpr uint32_t kGroupSize = 128;
+inline constexpr uint32_t kGroupSize = WorkGroup::kMembers * kLanes;
 
 constexpr uint32_t divide_up(uint32_t dividend, uint32_t divisor) {
   return (dividend + divisor - 1) / divisor;
@@ -80,8 +80,7 @@ void launch(const Stream& stream, uint32_t count, const Kernel& kernel) {
 template <class Kernel>
 void launch_work_groups(const Stream& stream, uint32_t count, const Kernel& kernel) {
   if (count == 0) return;
-  submit(stream.queue, count, WorkGroup::kMembers * kLanes,
-         TORCH_EXTENSION_NAME::EachWorkGroup<Kernel>{kernel});
+  submit(stream.queue, count, kGroupSize, TORCH_EXTENSION_NAME::EachWorkGroup<Kernel>{kernel});
 }
 
 template <class Body>

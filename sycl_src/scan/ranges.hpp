@@ -7,6 +7,8 @@ namespace fbgemm_xpu {
 
 template <class T>
 struct Ranges {
+  static constexpr bool kValueReadsNothing = true;
+
   Positions offsets;
   uint32_t segments, size;
 
