@@ -21,8 +21,9 @@ lint: .venv/installed
 setup: .venv/installed
 	$(BIN)/fbgemm-xpu-jit install-compiler
 
-.venv/installed: pyproject.toml _fbgemm_xpu_jit_launcher.py
+.venv/installed: Makefile pyproject.toml _fbgemm_xpu_jit_launcher.py
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet $(if $(TORCH_INDEX),--index-url '$(TORCH_INDEX)') torch==2.13.0
 	$(BIN)/python -m pip install --quiet fbgemm-gpu-cpu==1.8.0 --editable '.[dev]'
+	$(BIN)/python -m pip install --quiet --no-deps torchrec==1.8.0  # it requires CUDA's fbgemm-gpu
 	touch $@

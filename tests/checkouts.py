@@ -24,7 +24,8 @@ def make_checkout(parent):
     root = parent / "a b $HOME 'é;"
     shutil.copytree(ROOT / "fbgemm_xpu_jit", root / "fbgemm_xpu_jit")
     shutil.copy(ROOT / "_fbgemm_xpu_jit_launcher.py", root)
-    shutil.copytree(ROOT / "sycl_src", root / "sycl_src", ignore=shutil.ignore_patterns("permute"))
+    families = shutil.ignore_patterns(*(family.name for family in libraries.families()))
+    shutil.copytree(ROOT / "sycl_src", root / "sycl_src", ignore=families)
     shutil.copytree(ROOT / "examples/scale", root / "sycl_src/scale")
     (root / "cache").mkdir(mode=0o700)
     for entry in store.entries(_SHARED_CACHE):
@@ -33,12 +34,15 @@ def make_checkout(parent):
     return root
 
 
-def with_scale_built(checkout):
-    """Spares a test the first build. Returns the library's file."""
-    sources = libraries.families(checkout / "sycl_src")
+def with_built(checkout, sources):
+    """Spares a test these builds. Returns the libraries' files."""
     with mock.patch.dict(os.environ, FBGEMM_XPU_JIT_CACHE_DIR=str(_SHARED_CACHE)):
-        (built,) = obtain(sources, emulator.start(), Path)
-    return Path(shutil.copy(built.value, checkout / "cache"))
+        builds = obtain(sources, emulator.start(), Path)
+    return [Path(shutil.copy(built.value, checkout / "cache")) for built in builds]
+
+
+def with_scale_built(checkout):
+    return with_built(checkout, libraries.families(checkout / "sycl_src"))[0]
 
 
 def edit(path, old, new):

@@ -1,8 +1,10 @@
 """The tests that every operator must pass. A family lists its examples in a `Contract` subclass."""
 
+import importlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 
 import pytest
 import torch
@@ -110,6 +112,13 @@ def on_fbgemm_cpu(example):
     return example.reference and any(
         torch._C._dispatch_has_kernel_for_dispatch_key(example.operator.name(), key) for key in keys
     )
+
+
+def all_examples():
+    for path in Path(__file__).parent.glob("test_*.py"):
+        if "(Contract):" in path.read_text():
+            importlib.import_module(f"tests.{path.stem}")
+    return [example for family in Contract.__subclasses__() for example in family.examples]
 
 
 class Contract:

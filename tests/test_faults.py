@@ -1,14 +1,11 @@
 """How a fault from a kernel reaches the user."""
 
-import importlib
-from pathlib import Path
-
 import pytest
 import torch
 
 import fbgemm_xpu_jit
 
-from .contract import Contract
+from .contract import all_examples
 from .device import DEVICE, busy, moved, run
 
 ops = torch.ops.fbgemm
@@ -37,8 +34,4 @@ def test_check_waits_for_side_streams_and_names_every_culprit():
 
 
 def test_every_operator_is_under_the_contract():
-    for path in Path(__file__).parent.glob("test_*.py"):
-        if "(Contract):" in path.read_text():
-            importlib.import_module(f"tests.{path.stem}")
-    tested = {example.name for family in Contract.__subclasses__() for example in family.examples}
-    assert sorted(tested) == fbgemm_xpu_jit.operators()
+    assert sorted({example.name for example in all_examples()}) == fbgemm_xpu_jit.operators()

@@ -51,9 +51,14 @@ def test_without_fbgemm_the_schemas_are_the_same_and_the_operators_run():
         INVERT_WORKS,
         """
         import json
-        from tests import device, test_permute
-        for example in test_permute.TestContract.examples:
-            torch.library.opcheck(example.operator, device.moved(example.arguments))
+        from tests import contract
+        for example in contract.all_examples():
+            checks = "test_schema", "test_faketensor"
+            torch.library.opcheck(example.operator, example.with_gradients(), test_utils=checks)
+            if example.reference:
+                contract.Contract().test_inference_mode(example)
+            if example.differentiable:
+                contract.Contract().test_gradients(example)
         names = fbgemm_xpu_jit.operators()
         print(json.dumps([str(getattr(torch.ops.fbgemm, name).default._schema) for name in names]))
         """,

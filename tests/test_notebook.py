@@ -9,7 +9,9 @@ import nbformat
 import pytest
 from nbclient import NotebookClient
 
-from .checkouts import edit, with_scale_built
+from fbgemm_xpu_jit import libraries
+
+from .checkouts import edit, with_built, with_scale_built
 from .processes import ROOT
 
 pytestmark = pytest.mark.emulator
@@ -67,6 +69,7 @@ def kernel_in(folder):
 
 def test_the_example_notebook(checkout, monkeypatch):
     monkeypatch.delenv("FBGEMM_XPU_JIT_EMULATE")
+    with_built(checkout, [each for each in libraries.families() if each.name != "permute"])
     notebook = nbformat.read(ROOT / "examples/hot_reload.ipynb", as_version=4)
     with kernel_in(checkout.parent) as run:
         outputs = [run(cell.source) for cell in notebook.cells if cell.cell_type == "code"]

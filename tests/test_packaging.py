@@ -78,13 +78,15 @@ def test_a_wheels_user_edits_a_copy_of_the_sources(project, tmp_path):
 
 def test_the_demo():
     output = finish(start(sys.executable, "examples/demo.py", FBGEMM_XPU_JIT_EMULATE=None))
-    assert "runs on the emulator" in output and "All four results are right" in output
+    assert "runs on the emulator" in output and "All results are right" in output
 
 
 def test_the_benchmark_checks_every_operator_and_writes_json(tmp_path):
     report = tmp_path / "report.json"
-    only = "n=1000$|64 x fixed 512|A=16 fixed 8"
-    finish(start(sys.executable, "-m", "benchmarks", "--only", only, "--json", report))
+    only = "n=(1000|4096|26 x 512)$|64 x fixed 512|A=16 fixed 8|B=(512|64 uniform|8) | 512 of"
+    options = "--suite", "baseline", "others", "--only", only, "--json", report
+    finish(start(sys.executable, "-m", "benchmarks", *options))
     written = json.loads(report.read_text())
     assert written["hardware"] == "emulated XPU" and written["speedups"] == {}
-    assert [row["operator"] for row in written["cases"]] == fbgemm_xpu_jit.operators()
+    timed = {row["operator"].removesuffix(" backward") for row in written["cases"]}
+    assert sorted(timed) == fbgemm_xpu_jit.operators()

@@ -182,6 +182,14 @@ def test_segment_sums(lengths, batch_size, index_type, dtype):
     assert_same(run(SUMS, *arguments), segment_sums(*arguments))
 
 
+@pytest.mark.parametrize("dtype", [int32, int64])
+def test_very_long_segments(dtype):
+    offsets = tensor([5, 5, 4096, 9000, 20_480, 20_481, 150_000], dtype=dtype)
+    values = torch.randint(-5, 10**8, (150_003,), dtype=dtype)
+    assert_same(run(SUMS, 1, offsets, values), segment_sums(1, offsets, values))
+    assert_same(run(HASH_SIZES, offsets, values, 1), hash_sizes(offsets, values, 1))
+
+
 def test_sums_of_floats_are_accurate_and_repeatable():
     arguments = 1, ints(3, 10, 500, 300_001), torch.rand(300_010)
     first = run(SUMS, *arguments)

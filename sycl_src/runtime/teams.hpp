@@ -75,15 +75,23 @@ struct WorkGroup : SubGroup {
 
   sycl::group<1> all;
   uint32_t member;
-  uint64_t* slots;  // local memory, one for each member
+  void* slots;  // local memory, 8 bytes for each member
 
-  // Sums a value that is the same in all lanes of a member.
+  // Takes a value that is the same in all lanes of a member. Lane m gets member m's, and the lanes
+  // after the last member get `otherwise`.
+  template <class T>
+  T from_members(T own, T otherwise) const {
+    T* const values = static_cast<T*>(slots);
+    if (lane == 0) values[member] = own;
+    sycl::group_barrier(all);
+    const T value = lane < kMembers ? values[lane] : otherwise;
+    sycl::group_barrier(all);
+    return value;
+  }
+
   template <class T>
   Prefix<T> over_members(T own) const {
-    if (lane == 0) slots[member] = own;
-    sycl::group_barrier(all);
-    const T other = lane < kMembers ? slots[lane] : 0;
-    sycl::group_barrier(all);
+    const T other = from_members<T>(own, 0);
     return {sum<T>(lane < member ? other : 0), sum(other)};
   }
 };

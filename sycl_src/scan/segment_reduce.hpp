@@ -1,11 +1,12 @@
 // Reduces each segment of a tensor to one value, in an order that depends on the sizes alone.
 //
-// A sub-group owns a bundle of segments. A short one takes a lane, and the others take the whole
-// sub-group in turn. If they are long on average, a first launch reduces fixed tiles of the tensor,
-// and a segment reads only its two ragged ends itself.
+// If segments are short on average, a sub-group owns a bundle of them. One of a few elements takes
+// a lane, and the others take the whole sub-group in turn. Otherwise a work-group owns a segment.
+// For very long ones a first launch reduces fixed tiles, and a segment reads only its ragged ends.
 #pragma once
 #include <algorithm>
 #include <limits>
+#include <utility>
 
 #include "primitives/numbers.hpp"
 #include "primitives/positions.hpp"
@@ -41,57 +42,27 @@ struct ScaledBounds {
   uint32_t operator[](uint32_t segment) const { return scale(bounds[segment * stride]); }
 };
 
+// What both kernels need.
 template <class T, class Reduction>
-struct SegmentReduce {
+struct Reducer {
   using Value = typename Reduction::Value;
-  static constexpr uint32_t kPerLane = 8, kTile = 1024, kShort = 32;
+  static constexpr uint32_t kPerLane = 8;
 
   ScaledBounds bounds;
   const T* values;
   T* results;
-  uint32_t size, segments, bundle_size;
+  uint32_t size, segments;
   Fault fault;
-  Value* tiles = nullptr;
-  bool tiles_only = false;
 
-  void operator()(SubGroup group) const {
-    if (tiles_only) {
-      const uint32_t from = group.index * kTile;
-      const Value value = across(group, fold(values, from + group.lane, from + kTile, kLanes));
-      if (group.lane == 0) tiles[group.index] = value;
-      return;
-    }
-
-    const uint32_t segment = group.index * bundle_size + group.lane;
-    const bool exists = group.lane < bundle_size && segment < segments;
-    const uint32_t start = bounds[segment], bound = bounds[segment + 1];
-    const bool valid = start <= bound && bound <= size;
-    if (exists && !valid) fault.raise();
-    const uint32_t end = exists && valid ? bound : start;
-
-    const bool is_short = end - start <= kShort;
-    Value result = fold(values, start, is_short ? end : start, 1);
-    for (uint32_t waiting = group.vote(!is_short); waiting; waiting &= waiting - 1) {
-      const uint32_t owner = __builtin_ctz(waiting);
-      const Value value =
-          reduce_long(group, group.from_lane(owner, start), group.from_lane(owner, end));
-      if (group.lane == owner) result = value;
-    }
-    if (exists) results[segment] = Reduction::finish(result, start == end);
+  // Its start and end. A segment that is invalid, or past the last, is empty.
+  std::pair<uint32_t, uint32_t> extent(uint32_t segment) const {
+    const uint32_t start = bounds[segment], end = bounds[segment + 1];
+    if (segment < segments && start <= end && end <= size) return {start, end};
+    if (segment < segments) fault.raise();
+    return {0, 0};
   }
 
-  Value reduce_long(SubGroup group, uint32_t from, uint32_t to) const {
-    const uint32_t first_tile = divide_up(from, kTile), end_tile = to / kTile;
-    Value value = Reduction::kOfNothing;
-    if (tiles && first_tile < end_tile) {
-      value = Reduction::combine(fold(values, from + group.lane, first_tile * kTile, kLanes),
-                                 fold(tiles, first_tile + group.lane, end_tile, kLanes));
-      from = end_tile * kTile;
-    }
-    return across(group, Reduction::combine(value, fold(values, from + group.lane, to, kLanes)));
-  }
-
-  // One lane's share: every `stride`th element.
+  // One work-item's share: every `stride`th element.
   static Value fold(const auto* data, uint32_t from, uint32_t to, uint32_t stride) {
     Value value = Reduction::kOfNothing;
 #pragma unroll 1
@@ -118,28 +89,93 @@ struct SegmentReduce {
 };
 
 template <class T, class Reduction>
+struct ReduceBundles {
+  static constexpr uint32_t kForOneLane = 32;
+
+  Reducer<T, Reduction> reducer;
+  uint32_t bundle_size;
+
+  void operator()(SubGroup group) const {
+    const uint32_t segment =
+        group.lane < bundle_size ? group.index * bundle_size + group.lane : reducer.segments;
+    const auto [start, end] = reducer.extent(segment);
+    const bool alone = end - start <= kForOneLane;
+    auto result = reducer.fold(reducer.values, start, alone ? end : start, 1);
+    for (uint32_t waiting = group.vote(!alone); waiting; waiting &= waiting - 1) {
+      const uint32_t owner = __builtin_ctz(waiting), from = group.from_lane(owner, start);
+      const auto share =
+          reducer.fold(reducer.values, from + group.lane, group.from_lane(owner, end), kLanes);
+      const auto value = reducer.across(group, share);
+      if (group.lane == owner) result = value;
+    }
+    if (segment < reducer.segments)
+      reducer.results[segment] = Reduction::finish(result, start == end);
+  }
+};
+
+template <class T, class Reduction>
+struct ReduceLongSegments {
+  using Value = typename Reduction::Value;
+  static constexpr uint32_t kTile = 4096;
+
+  Reducer<T, Reduction> reducer;
+  Value* tiles = nullptr;
+  bool tiles_only = false;
+
+  void operator()(WorkGroup group) const {
+    const auto [start, end] = tiles_only ? std::pair(group.index * kTile, (group.index + 1) * kTile)
+                                         : reducer.extent(group.index);
+    const uint32_t item = group.member * kLanes + group.lane;
+    const auto fold = [&](const auto* data, uint32_t from, uint32_t to) {
+      return reducer.fold(data, from + item, to, kGroupSize);
+    };
+
+    const uint32_t first_tile = divide_up(start, kTile), end_tile = end / kTile;
+    const bool tiled = tiles && !tiles_only && first_tile < end_tile;
+    Value value = fold(reducer.values, tiled ? end_tile * kTile : start, end);
+    if (tiled) {
+      value = Reduction::combine(value, fold(reducer.values, start, first_tile * kTile));
+      value = Reduction::combine(value, fold(tiles, first_tile, end_tile));
+    }
+    value = reducer.across(group,
+                           group.from_members(reducer.across(group, value), Reduction::kOfNothing));
+    if (item > 0) return;
+    if (tiles_only)
+      tiles[group.index] = value;
+    else
+      reducer.results[group.index] = Reduction::finish(value, start == end);
+  }
+};
+
+template <class T, class Reduction>
 void segment_reduce(const Stream& stream, const ScaledBounds& bounds, Buffer values,
                     Buffer results) {
-  using Kernel = SegmentReduce<T, Reduction>;
-  if (results.size == 0) return;
-  const uint32_t mean = values.size / results.size;
-  // Bundles grow only once every sub-group of the device has one, unless lanes do the work.
-  const uint32_t to_fill_device = results.size / (stream.limits.resident_items / kLanes);
-  const uint32_t bundle_size =
-      mean <= Kernel::kShort / 2
-          ? kLanes
-          : std::clamp(std::min(to_fill_device, Kernel::kTile / mean), 1u, kLanes);
-  Kernel kernel{bounds,       values.as<T>(), results.as<T>(), values.size,
-                results.size, bundle_size,    stream.fault};
-  if (mean >= 2 * Kernel::kTile) {
-    using Value = typename Kernel::Value;
-    const uint32_t tiles = values.size / Kernel::kTile;
-    kernel.tiles = stream.workspace->scratch(tiles, sizeof(Value)).template as<Value>();
-    kernel.tiles_only = true;
-    launch(stream, tiles, kernel);
-    kernel.tiles_only = false;
+  using Bundles = ReduceBundles<T, Reduction>;
+  using Long = ReduceLongSegments<T, Reduction>;
+  constexpr uint32_t kLongMean = 1024, kTiledMean = 4 * Long::kTile;
+
+  const uint32_t count = results.size;
+  if (count == 0) return;
+  const Reducer<T, Reduction> reducer{bounds,      values.as<T>(), results.as<T>(),
+                                      values.size, count,          stream.fault};
+  const uint32_t mean = values.size / count, resident = stream.limits.resident_items;
+  if (mean < (count <= resident / kGroupSize ? kGroupSize : kLongMean)) {
+    // Unless lanes do the work, bundles grow only once every sub-group of the device has one.
+    const uint32_t bundle_size =
+        mean <= Bundles::kForOneLane / 2
+            ? kLanes
+            : std::clamp(std::min(count / (resident / kLanes), kLongMean / mean), 1u, kLanes);
+    return launch(stream, divide_up(count, bundle_size), Bundles{reducer, bundle_size});
   }
-  launch(stream, divide_up(results.size, bundle_size), kernel);
+
+  Long kernel{reducer};
+  if (mean >= kTiledMean) {
+    const uint32_t tiles = values.size / Long::kTile;
+    kernel.tiles =
+        stream.workspace->scratch(tiles, sizeof(*kernel.tiles)).template as<typename Long::Value>();
+    launch_work_groups(stream, tiles, Long{reducer, kernel.tiles, true});
+  }
+  launch_work_groups(stream, count, kernel);
 }
 
 }  // namespace fbgemm_xpu
