@@ -10,6 +10,7 @@ from pathlib import Path
 import psutil
 import pytest
 import torch
+import zstandard
 
 from fbgemm_xpu_jit import emulator, libraries
 from fbgemm_xpu_jit.cache import build_name, obtain
@@ -244,3 +245,21 @@ def test_no_kernel_needs_the_link_step_that_a_gpu_driver_never_caches():
     """SYCL's bfloat16 conversions live in a second image, which is linked at every start."""
     for built in obtain(libraries.families(), emulator.start(), Path.read_bytes):
         assert b"__devicelib_" not in built.value
+
+
+def spirv_images(library):
+    frames = re.finditer(re.escape(zstandard.FRAME_HEADER), library)
+    return [zstandard.decompress(library[frame.start() :]) for frame in frames]
+
+
+def test_only_kernels_for_double_tensors_need_fp64():
+    """Arc A has none. Each kernel has an image of its own, which starts with its capabilities."""
+    capability, float64, entry_point, doubles = 17, 10, 15, []
+    for built in obtain(libraries.families(), emulator.start(), Path.read_bytes):
+        for image in spirv_images(built.value):
+            words, at, needs_fp64 = memoryview(image).cast("I"), 5, False
+            while words[at] & 0xFFFF != entry_point:
+                needs_fp64 |= (words[at] & 0xFFFF, words[at + 1]) == (capability, float64)
+                at += words[at] >> 16
+            doubles += [image[4 * at + 12 :].partition(b"\0")[0]] * needs_fp64
+    assert doubles and all(re.search(rb"\d(AddRows|AddedSegments)Idd", name) for name in doubles)

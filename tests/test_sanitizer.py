@@ -5,14 +5,26 @@ import sys
 
 import pytest
 
+from fbgemm_xpu_jit import libraries
+
 from .processes import INVERT_WORKS, finish, start, start_python
 
 pytestmark = pytest.mark.emulator
 
 
-def test_no_bad_value_makes_a_kernel_leave_its_tensors():
+@pytest.mark.parametrize("family", [family.name for family in libraries.families()])
+def test_no_bad_value_makes_a_kernel_leave_its_tensors(family):
     tests = "-q", "-s", "-p", "no:cacheprovider", "-k", "test_bad_values_are_reported_or_unused"
-    output = finish(start(sys.executable, "-m", "pytest", *tests, FBGEMM_XPU_JIT_SANITIZE=1))
+    output = finish(
+        start(
+            sys.executable,
+            "-m",
+            "pytest",
+            f"tests/test_{family}.py",
+            *tests,
+            FBGEMM_XPU_JIT_SANITIZE=1,
+        )
+    )
     assert "DeviceSanitizer: ASAN" in output and "ERROR" not in output
     assert re.search(r"\d+ passed", output)
 
