@@ -12,7 +12,29 @@ import torch
 from torch import Tensor
 
 Forward = Callable[[], Any]
-Formula = tuple[Any, Callable[..., Sequence[Tensor]], Sequence[Tensor]]
+Backward = Callable[..., Sequence[Tensor]]
+Formula = tuple[Any, Backward, Sequence[Tensor]]
+
+
+class _WithoutDerivative(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, compute: Callable[[], Sequence[Tensor]], *_: Tensor) -> Any:
+        return tuple(compute())
+
+    @staticmethod
+    def backward(ctx: Any, *_: Tensor) -> Any:
+        raise NotImplementedError("fbgemm_xpu_jit: this operator has no second derivative")
+
+
+def once(backward: Backward) -> Backward:
+    """For a `backward` that cannot be differentiated, which torch would only warn of."""
+
+    def guarded(grads: list[Tensor], *saved: Tensor) -> Any:
+        if not torch.is_grad_enabled():
+            return backward(grads, *saved)
+        return _WithoutDerivative.apply(lambda: backward(grads, *saved), *grads)
+
+    return guarded
 
 
 def kernel(operator: Any, formula: Callable[..., Formula]) -> Callable[..., Any]:

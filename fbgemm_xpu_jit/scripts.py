@@ -31,7 +31,7 @@ def supply(name: str, operator: Operator, dispatch_key: str) -> None:
     _supplied[name] = scripts, undo
 
     if fake := scripts.get("fakes"):
-        _add_fake(library, overload.name(), fake, dispatch_key.lower())
+        _add_fake(library, overload, fake, dispatch_key.lower())
     if formula := scripts.get("gradients"):
         kernel = autograd.kernel(overload, formula)
         library.impl(name, kernel, f"Autograd{dispatch_key}", with_keyset=True)
@@ -47,21 +47,25 @@ def withdraw(name: str) -> None:
         _supplied.pop(name)[1].close()
 
 
-def _add_fake(library: torch.library.Library, name: str, ours: Function, device_type: str) -> None:
-    """Some of FBGEMM's Python fakes are wrong for valid input, so they serve only other devices.
+def _add_fake(library: torch.library.Library, overload: Any, ours: Function, device: str) -> None:
+    """Ours replaces FBGEMM's Python fake on `device`, since some of those are wrong for valid input.
 
-    Its C++ fakes stay, and so do composites, which tracing follows.
+    Its C++ fakes stay, and so do composites, which tracing follows. Other devices gain no fake:
+    tracing would lose a gradient that FBGEMM sets up inside its kernel.
     """
-    holder = torch._library.simple_registry.singleton.find(name).fake_impl
+    holder = torch._library.simple_registry.singleton.find(overload.name()).fake_impl
     theirs = holder.kernel
-    has_kernel = functools.partial(torch._C._dispatch_has_kernel_for_dispatch_key, name)
+    has_kernel = functools.partial(torch._C._dispatch_has_kernel_for_dispatch_key, overload.name())
     if not theirs and any(map(has_kernel, ["Meta", "CompositeImplicitAutograd"])):
         return
 
     def by_device(*arguments: Any, **keywords: Any) -> Any:
-        tensors = (each for each in tree_leaves(arguments) if isinstance(each, torch.Tensor))
-        is_ours = any(tensor.device.type == device_type for tensor in tensors)
-        return (theirs if theirs and not is_ours else ours)(*arguments, **keywords)
+        found = {each.device.type for each in tree_leaves(arguments) if torch.is_tensor(each)}
+        if device in found or ("meta" in found and not theirs):
+            return ours(*arguments, **keywords)
+        if theirs:
+            return theirs(*arguments, **keywords)
+        raise torch._subclasses.fake_tensor.UnsupportedOperatorException(overload)
 
     # What `register_fake` does, but for refusing operators for which FBGEMM names a module.
     handle = holder.register(by_device, __name__, library, allow_override=True)

@@ -227,6 +227,21 @@ class Contract:
         expected = gradients(example.reference, example.with_gradients("cpu"))
         assert_same(gradients(example.operator, example.with_gradients()), expected)
 
+    @pytest.mark.only.with_args(lambda example: example.differentiable)
+    def test_second_derivatives_are_right_or_refused(self, example):
+        def second(function, arguments):
+            leaves = [each for each in tensors_in(arguments) if each.requires_grad]
+            results = [each for each in tensors_in(function(*arguments)) if each.requires_grad]
+            first = torch.autograd.grad(results, leaves, results, create_graph=True)
+            return torch.autograd.grad(sum(each.sum() for each in [*first, *leaves]), leaves)
+
+        try:
+            actual = second(example.operator, example.with_gradients())
+        except NotImplementedError as refusal:
+            assert "no second derivative" in str(refusal)
+        else:
+            assert_same(actual, second(example.reference, example.with_gradients("cpu")))
+
     def test_opcheck(self, example):
         # opcheck's own loss cannot add a floating-point result to an integer one before it.
         adds_up = tensors_in(example.expected)[0].is_floating_point()

@@ -150,6 +150,17 @@ def test_changing_the_indices_before_the_gradient_is_an_error():
         selected.sum().backward()
 
 
+@pytest.mark.filterwarnings("ignore:.*an autograd kernel was not registered")
+def test_compiled_cpu_code_keeps_fbgemms_gradient():
+    table = torch.ones(3, 1, requires_grad=True)
+    compiled = torch.compile(
+        lambda: ops.index_select_dim0(table, tensor([2, 0, 2])).sum() + table.sum(),
+        backend="aot_eager",
+    )
+    compiled().backward()
+    assert table.grad.flatten().tolist() == [2, 1, 3]
+
+
 def test_the_gradients_own_operators_are_not_listed():
     assert not [name for name in fbgemm_xpu_jit.operators() if name.startswith("_")]
 

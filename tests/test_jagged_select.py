@@ -161,18 +161,28 @@ class TestContract(Contract):
             waits=True,
         ),
         Example(INTO, permute_arguments, "", reference=permuted),
-        Example("permute_sparse_data", permute_arguments, "", reference=permuted),
-        Example("permute_2D_sparse_data_input1D", flat_arguments, "", reference=permuted_flat),
+        Example(
+            "permute_sparse_data", permute_arguments, "", differentiable=True, reference=permuted
+        ),
+        Example(
+            "permute_2D_sparse_data_input1D",
+            flat_arguments,
+            "",
+            differentiable=True,
+            reference=permuted_flat,
+        ),
         Example(
             "permute_1D_sparse_data",
             lambda n: inputs.permute_arguments(skewed(n), True),
             "permute lengths",
+            differentiable=True,
             reference=permuted,
         ),
         Example(
             "permute_sparse_features",
             lambda n: permute_arguments(n, int64)[:4],
             "",
+            differentiable=True,
             reference=permuted,
             waits=True,
         ),
@@ -180,6 +190,7 @@ class TestContract(Contract):
             "permute_sequence_embeddings",
             lambda n: permute_arguments(n, values=torch.float32)[:3],
             "",
+            differentiable=True,
             reference=lambda *given: permuted(*given)[:2],
             waits=True,
         ),
@@ -387,6 +398,23 @@ def test_second_derivatives():
     assert torch.autograd.gradgradcheck(
         lambda each: ops.jagged_index_select(each, lengths.flatten(), permute + 2)[0], weights
     )
+
+
+def test_the_gradient_of_an_empty_batch():
+    values = torch.zeros(0, device=DEVICE, requires_grad=True)
+    ops.permute_2D_sparse_data(*moved((ints(0, 1), L[:0, :0])), values)[1].sum().backward()
+    assert values.grad.shape == (0,)
+
+
+def test_compiles_a_gradient_whose_size_depends_on_data():
+    def select_and_slice(values, lengths, indices):
+        rows, lengths = ops.jagged_index_select(values, lengths, indices)
+        return ops.jagged_slice(rows.flatten(), lengths, torch.ones_like(lengths), 1)[0].sum()
+
+    values = torch.ones(5, 1, device=DEVICE, requires_grad=True)
+    compiled = torch.compile(select_and_slice, fullgraph=True, dynamic=True)
+    compiled(values, *moved((tensor([2, 3]), tensor([1, 1, 0])))).backward()
+    assert values.grad.flatten().tolist() == [0, 1, 0, 2, 0]
 
 
 def test_an_unused_result_adds_nothing_to_the_gradient():

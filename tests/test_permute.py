@@ -35,7 +35,7 @@ def ad_indices(requests, broadcast=False, dtype=int32):
 
 
 def sequences(requests):
-    lengths, batch_offsets, *_ = ad_lengths(requests)
+    lengths, batch_offsets, *_ = ad_lengths(requests, dtype=int64)
     return inputs.sequence_arguments(lengths, batch_offsets.diff(), 3, width=6)
 
 

@@ -79,8 +79,9 @@ def test_keyed_jagged_tensor(step, strides, weighted):
     assert_same(list(map(contents, results)), list(map(contents, step(on_cpu))))
 
 
-def test_learned_weights_get_their_gradient_through_a_permute():
-    batch = features(50, weighted=True).to(torch.device(DEVICE))
+@pytest.mark.parametrize("strides", [50, [[3], [40], [7], [9]]])
+def test_learned_weights_get_their_gradient_through_a_permute(strides):
+    batch = features(strides, weighted=True).to(torch.device(DEVICE))
     batch.weights().requires_grad_()
     batch.permute([3, 3, 1]).weights().sum().backward()
     uses = torch.tensor([0.0, 1, 0, 2]).repeat_interleave(torch.tensor(batch.length_per_key()))

@@ -130,10 +130,11 @@ struct CountRanks : Partition<Id> {
 
   void zero_lengths(SubGroup group, uint32_t part) const {
     if (part == 0 && !this->layout.adds_up_to(this->size)) this->rules.fault.raise();
-    const uint32_t end = std::min(lengths, (part + 1) * kLengthsToZero) * this->words_in_length;
-    for (uint32_t at = part * kLengthsToZero * this->words_in_length + group.lane; at < end;
+    const uint32_t first = part * kLengthsToZero, words = this->words_in_length;
+    uint32_t* const own = this->rank_lengths + first * words;
+    for (uint32_t at = group.lane; at < std::min(lengths - first, kLengthsToZero) * words;
          at += kLanes)
-      this->rank_lengths[at] = 0;
+      own[at] = 0;
   }
 };
 

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fbgemm_xpu_jit.autograd import Formula, Forward
+from fbgemm_xpu_jit.autograd import Formula, Forward, once
 
 ops = torch.ops.fbgemm
 
@@ -16,7 +16,7 @@ def group_index_select_dim0(
     rows = [table.shape[0] for table in tables]
     return (
         forward(),
-        lambda grads, *indices: ops._group_index_add_dim0(grads, indices, rows),
+        once(lambda grads, *indices: ops._group_index_add_dim0(grads, indices, rows)),
         indices,
     )
 
@@ -33,4 +33,4 @@ def batch_index_select_dim0(
     def backward(grads: list[Tensor], indices: Tensor) -> list[Tensor]:
         return [ops._batch_index_add_dim0(*grads, indices, *layout).view(shape)]
 
-    return forward(), backward, (indices,)
+    return forward(), once(backward), (indices,)

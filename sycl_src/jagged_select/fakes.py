@@ -125,3 +125,6 @@ def jagged_slice(
 
 def jagged_slice_forward(values: Tensor, *rest: Any) -> Tensor:
     return values.new_empty(rest[-3])
+
+
+_jagged_slice_forward = jagged_slice_forward

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fbgemm_xpu_jit.autograd import Formula, Forward
+from fbgemm_xpu_jit.autograd import Formula, Forward, once
 
 ops = torch.ops.fbgemm
 
@@ -24,6 +24,27 @@ def permute_2D_sparse_data(
     return forward(), backward, (lengths, permute)
 
 
+permute_sparse_data = permute_sparse_features = permute_sequence_embeddings = permute_2D_sparse_data
+
+
+def permute_2D_sparse_data_input1D(
+    forward: Forward, permute: Tensor, lengths: Tensor, values: Tensor, stride: int, *_: Any
+) -> Formula:
+    result, backward, _saved = permute_2D_sparse_data(forward, permute, lengths, values)
+    return (
+        result,
+        backward,
+        (lengths.reshape(lengths.numel() // torch.sym_max(stride, 1), stride), permute),
+    )
+
+
+def permute_1D_sparse_data(
+    forward: Forward, permute: Tensor, lengths: Tensor, values: Tensor, *_: Any
+) -> Formula:
+    """TorchRec relies on this one where, on CUDA, it takes the keyed select's."""
+    return permute_2D_sparse_data_input1D(forward, permute, lengths, values, 1)
+
+
 def jagged_index_select(
     forward: Forward, values: Tensor, lengths: Tensor, indices: Tensor, *_: Any
 ) -> Formula:
@@ -38,7 +59,7 @@ def jagged_index_select(
 def _jagged_index_add(
     forward: Forward, grad: Tensor, lengths: Tensor, indices: Tensor, _: int
 ) -> Formula:
-    """The second derivative of the two above."""
+    """The second derivative of those above."""
     rows = grad.shape[0]
 
     def backward(grads: list[Tensor], lengths: Tensor, indices: Tensor) -> list[Tensor]:
@@ -71,7 +92,7 @@ def keyed_jagged_index_select_dim1(
                 torch._check(each.shape[0] == rows)
         return sums
 
-    return result, backward, (indices, ends, offsets, sizes)
+    return result, once(backward), (indices, ends, offsets, sizes)
 
 
 def jagged_slice(
@@ -81,6 +102,8 @@ def jagged_slice(
 
     def backward(grads: list[Tensor], sliced: Tensor, lengths: Tensor, start: Tensor) -> Any:
         zeros = torch.zeros_like(start)
-        return [ops.jagged_slice_forward(*grads, sliced, zeros, lengths, start, size, length, True)]
+        return [
+            ops._jagged_slice_forward(*grads, sliced, zeros, lengths, start, size, length, True)
+        ]
 
-    return result, backward, (result[1], lengths, start)
+    return result, once(backward), (result[1], lengths, start)

@@ -109,7 +109,7 @@ Tensor add_by_lengths(const Call& call, Tensor grad, Tensor lengths, Tensor indi
   call.expect(grad.dim() > 0 && lengths.dim() > 0, "grad and lengths to have at least 1 dimension");
   const int64_t segments = lengths.size(0), block = row_width(lengths);
   call.expect_segments("lengths", segments);
-  const auto selected = selection(call, "indices", indices, segments);
+  const auto selected = selection(call, "indices", indices, segments, block > 0);
 
   const Tensor sums = call.output_rows(grad, rows);
   const BothEnds ends(call, segments, indices.numel(), block);

@@ -65,6 +65,11 @@ FBGEMM_XPU_OPERATOR(
     "jagged_slice_forward(Tensor x_values, Tensor x_lengths, Tensor src_start, "
     "Tensor output_lengths, Tensor tgt_start, int num_output_rows, int slice_length, "
     "bool fill_zeros) -> Tensor");
+// For the gradient, whose size tracing must be able to leave open.
+FBGEMM_XPU_OPERATOR(jagged_slice_forward,
+                    "_jagged_slice_forward(Tensor x_values, Tensor x_lengths, Tensor src_start, "
+                    "Tensor output_lengths, Tensor tgt_start, SymInt num_output_rows, "
+                    "int slice_length, bool fill_zeros) -> Tensor");
 
 }  // namespace
 }  // namespace fbgemm_xpu

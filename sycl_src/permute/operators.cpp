@@ -37,13 +37,13 @@ FBGEMM_XPU_OPERATOR(expand_into_jagged_permute,
                     "Tensor output_offset, SymInt output_size) -> Tensor");
 
 // Checks the two arguments that describe a batch of ads, and returns batch_offsets contiguous.
-Tensor batch_input(const Call& call, const Tensor& batch_offsets, Dtypes dtypes,
-                   const char* ads_name, int64_t ads) {
+Tensor batch_input(const Call& call, const Tensor& batch_offsets, const char* ads_name,
+                   int64_t ads) {
   call.expect_size(ads_name, ads);
   call.expect(ads == 0 || batch_offsets.numel() > 1,
               "batch_offsets to have at least 2 elements for ", ads, " ads, got ",
               batch_offsets.numel());
-  return call.offsets("batch_offsets", batch_offsets, dtypes);
+  return call.offsets("batch_offsets", batch_offsets);
 }
 
 kernels::AdBatch ad_batch(const Call& call, const Tensor& batch_offsets, int64_t tables,
@@ -55,7 +55,7 @@ kernels::AdBatch ad_batch(const Call& call, const Tensor& batch_offsets, int64_t
 Tensor reorder_batched_ad_lengths(const Call& call, Tensor lengths, Tensor batch_offsets,
                                   int64_t ads, bool broadcast, int64_t max_batch_size) {
   lengths = call.input_1d("cat_ad_lengths", lengths, kValueTypes);
-  batch_offsets = batch_input(call, batch_offsets, kIndexTypes, "num_ads_in_batch", ads);
+  batch_offsets = batch_input(call, batch_offsets, "num_ads_in_batch", ads);
   if (max_batch_size > 0) {
     call.expect(!broadcast, "max_batch_size 0 with broadcast_lengths, got ", max_batch_size);
     call.expect(max_batch_size >= ads, "max_batch_size to be at least num_ads_in_batch, ", ads,
@@ -89,7 +89,7 @@ Tensor reorder_lists(const Call& call, ListNames names, Tensor offsets, const Te
   offsets = call.offsets(names.offsets, offsets);
   reordered_offsets =
       call.offsets(names.reordered_offsets, reordered_offsets, {offsets.scalar_type()});
-  batch_offsets = batch_input(call, batch_offsets, {ScalarType::Int}, names.ads, padded_ads);
+  batch_offsets = batch_input(call, batch_offsets, names.ads, padded_ads);
 
   const int64_t lists = offsets.numel() - 1, requests = batch_offsets.numel() - 1;
   const int64_t tables = call.whole_multiple(names.reordered_offsets, reordered_offsets.numel() - 1,
