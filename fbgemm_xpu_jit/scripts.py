@@ -48,7 +48,7 @@ def withdraw(name: str) -> None:
 
 
 def _add_fake(library: torch.library.Library, overload: Any, ours: Function, device: str) -> None:
-    """Ours replaces FBGEMM's Python fake on `device`, since some of those are wrong for valid input.
+    """Ours replaces FBGEMM's Python fake on `device`: some of those are wrong for valid input.
 
     Its C++ fakes stay, and so do composites, which tracing follows. Other devices gain no fake:
     tracing would lose a gradient that FBGEMM sets up inside its kernel.

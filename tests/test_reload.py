@@ -135,6 +135,14 @@ def test_only_the_families_that_an_edit_reaches_are_rebuilt(editing):
         with pytest.raises(NotImplementedError):
             torch.ops.fbgemm.scale(torch.ones(1, device="meta"), 3)
 
+        formula = "def scale(forward, *_): return forward(), lambda grads: [grads[0] * {}], ()"
+        for factor in 3, 40:
+            (tree / "scale/gradients.py").write_text(formula.format(factor))
+            assert changes() == [("scale", "cached", "scale/gradients.py")]
+            values = torch.ones(1, device="xpu", requires_grad=True)
+            torch.ops.fbgemm.scale(values, 3).backward()
+            assert values.grad.item() == factor
+
         (tree / "twin-ops").rename(tree / ".hidden")
         assert changes() == [("twin-ops", "removed")] and operators() == ["scale"]
         with pytest.raises(NotImplementedError):
