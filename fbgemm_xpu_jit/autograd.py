@@ -32,7 +32,8 @@ def once(backward: Backward) -> Backward:
     def guarded(grads: list[Tensor], *saved: Tensor) -> Any:
         if not torch.is_grad_enabled():
             return backward(grads, *saved)
-        return _WithoutDerivative.apply(lambda: backward(grads, *saved), *grads)
+        apply: Any = _WithoutDerivative.apply
+        return apply(lambda: backward(grads, *saved), *grads)
 
     return guarded
 
