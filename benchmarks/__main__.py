@@ -25,6 +25,7 @@ import fbgemm_xpu_jit  # isort: skip  (nvidia silences its warning about a torch
 Row = dict[str, Any]
 _ROUNDS = 7  # the two sides take turns, so that a drift in the host's speed hits both
 _ROUND_US = 15_000  # slow calls are repeated less often
+_FLUSH_US = 100  # a flush takes longer than this on any GPU
 _COLUMNS = {
     "device_us": ("us", "{:.1f}"),
     "fbgemm_device_us": ("FBGEMM", "{:.1f}"),
@@ -81,9 +82,14 @@ def measure(case: Case, device: str, bandwidth: float | None) -> Row:
     samples: dict[str, list[float]] = collections.defaultdict(list)
     for _, (side, (kernels, call)) in itertools.product(range(_ROUNDS), sides.items()):
         with kernels():
-            calls = min(max(int(_ROUND_US / timing.wall_time(call, calls=1)), 3), 100)
+            once = timing.wall_time(call, calls=1)
+            calls = min(max(int(_ROUND_US / once), 3), 100)
+            # The autograd engine takes longer than one flush to queue anything.
+            flushes = 1 + int(once / _FLUSH_US) * case.backward
             samples[f"{side}scratch_bytes"] = [timing.scratch_bytes(call)]
-            samples[f"{side}device_us"].append(timing.device_time(call, device, min(calls, 20)))
+            samples[f"{side}device_us"].append(
+                timing.device_time(call, device, min(calls, 20), flushes)
+            )
             samples[f"{side}wall_us"].append(timing.wall_time(call, calls))
     row |= {key: median(times) for key, times in samples.items()}
     row["bandwidth_share"] = case.least_bytes(arguments, result) / bandwidth / row["device_us"]

@@ -19,12 +19,13 @@ def wall_time(call: Callable[[], object], calls: int) -> float:
     return (time.perf_counter() - start) / calls * 1e6
 
 
-def device_time(call: Callable[[], object], device: str, calls: int) -> float:
-    """The median time between events, with a cold cache."""
+def device_time(call: Callable[[], object], device: str, calls: int, flushes: int = 1) -> float:
+    """The median time between events, with a cold cache. Flushing gives the host a head start."""
     flush = torch.empty(_CACHE_FLUSH_BYTES // 4, dtype=torch.int32, device=device)
     spans = [[torch.Event(device, enable_timing=True) for _ in range(2)] for _ in range(calls)]
     for start, end in spans:
-        flush.zero_()
+        for _ in range(flushes):
+            flush.zero_()
         start.record()
         call()
         end.record()

@@ -56,7 +56,7 @@ def test_fbgemm_operators_never_fall_back_to_the_cpu():
     with_xpu_kernels = [
         name.removeprefix("fbgemm::")
         for name in torch._C._dispatch_get_registrations_for_dispatch_key("XPU")
-        if name.startswith("fbgemm::")
+        if name.startswith("fbgemm::") and not name.startswith("fbgemm::_")
     ]
     assert sorted(with_xpu_kernels) == fbgemm_xpu_jit.operators()
     with pytest.raises(NotImplementedError, match="'XPU' backend"):

@@ -35,7 +35,7 @@ def ad_indices(requests, broadcast=False, dtype=int32):
 
 
 def sequences(requests):
-    lengths, batch_offsets, *_ = ad_lengths(requests, dtype=int64)
+    lengths, batch_offsets, *_ = ad_lengths(requests)
     return inputs.sequence_arguments(lengths, batch_offsets.diff(), 3, width=6)
 
 
@@ -82,6 +82,14 @@ def test_invert_larger_than_the_cache_with_scattered_and_clustered_parts(size, d
     permute[-5] = size
     with pytest.raises(RuntimeError, match=INVERT):
         run(INVERT, permute)
+
+
+@pytest.mark.parametrize("name", [SEQUENCES, INDICES])
+def test_lists_take_int64_batch_offsets(name):
+    offsets, values, reordered, batch_offsets, ads = sequences(5)
+    lists = offsets, values if name == SEQUENCES else values[:, 0].clone(), reordered
+    expected = getattr(torch.ops.fbgemm, name)(*lists, batch_offsets, ads)
+    assert_same(run(name, *lists, batch_offsets.long(), ads), expected)
 
 
 def test_invert_flattens_and_keeps_the_shape():

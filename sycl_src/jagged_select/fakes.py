@@ -82,7 +82,7 @@ def jagged_index_add_2d_forward(values: Tensor, *rest: Any) -> Tensor:
     return _with_rows(values, rest[-1])
 
 
-_jagged_index_add = jagged_index_add_2d_forward
+_jagged_index_add = _keyed_jagged_index_add = jagged_index_add_2d_forward
 
 
 def jagged_index_add_2d_forward_v2(values: Tensor, *rest: Any) -> Tensor:

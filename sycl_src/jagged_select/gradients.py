@@ -80,19 +80,15 @@ def keyed_jagged_index_select_dim1(
     weights: Tensor | None = None,
     size: int | None = None,
 ) -> Formula:
-    *result, ends, sizes = ops.keyed_jagged_index_select_dim1_forward(
+    *result, ends, _sizes = ops.keyed_jagged_index_select_dim1_forward(
         values, lengths, offsets, indices, batch_size, weights, size
     )
     rows = values.shape[0]
 
     def backward(grads: list[Tensor], *saved: Tensor) -> list[Tensor]:
-        sums = [ops.keyed_jagged_index_select_dim1_backward(grad, *saved) for grad in grads]
-        if isinstance(sums[0].shape[0], torch.SymInt):  # tracing cannot see into `sizes`
-            for each in sums:
-                torch._check(each.shape[0] == rows)
-        return sums
+        return [ops._keyed_jagged_index_add(grad, *saved, batch_size, rows) for grad in grads]
 
-    return result, once(backward), (indices, ends, offsets, sizes)
+    return result, once(backward), (indices, ends, offsets)
 
 
 def jagged_slice(

@@ -190,27 +190,36 @@ FBGEMM_XPU_OPERATOR(
     "Tensor indices, SymInt batch_size, Tensor? weights, SymInt? selected_lengths_sum) -> "
     "Tensor[]");
 
+// The gradient, with its sizes where tracing can see them.
+Tensor keyed_add(const Call& call, Tensor grad, Tensor indices, Tensor selected_ends,
+                 Tensor offsets, int64_t batch_size, int64_t size) {
+  grad = call.input("grad", grad, kNumberTypes);
+  call.expect(grad.dim() > 0, "grad to have at least 1 dimension, got 0");
+  indices = call.input_1d("indices", indices, kIndexTypes);
+  offsets = call.offsets("output_offsets", offsets);
+  const int64_t lists = offsets.numel() - 1,
+                keys = call.whole_multiple("output_offsets", lists, "the batch size", batch_size);
+  call.expect_segments("output_offsets", lists);
+  selected_ends = call.input_sized("grad_offsets", selected_ends, kIndexTypes,
+                                   keys * indices.numel(), "one for each key and each of indices");
+
+  const Tensor sums = call.output_rows(grad, size);
+  kernels::add_segments(call.stream(), selection(call, "indices", indices, batch_size, keys),
+                        row_width(grad), {buffer(grad), buffer(selected_ends)},
+                        {buffer(sums), buffer(offsets).part(1, lists)});
+  return sums;
+}
+FBGEMM_XPU_OPERATOR(keyed_add,
+                    "_keyed_jagged_index_add(Tensor grad, Tensor indices, Tensor grad_offsets, "
+                    "Tensor output_offsets, SymInt batch_size, SymInt size) -> Tensor");
+
 Tensor keyed_select_backward(const Call& call, Tensor grad, Tensor indices, Tensor selected_ends,
                              Tensor offsets, Tensor saved) {
   call.expect(saved.is_cpu() && saved.scalar_type() == ScalarType::Long && saved.numel() == 4 &&
                   saved.is_contiguous(),
               "saved_tensor to be the forward operator's last result: 4 int64 values on the CPU");
-  const auto [_, size, batch_size, keys] = *static_cast<const SavedSizes*>(saved.const_data_ptr());
-  call.size_of("saved_tensor", {keys, batch_size});
-  call.expect_segments("saved_tensor", keys * batch_size);
-  grad = call.input("grad", grad, kNumberTypes);
-  call.expect(grad.dim() > 0, "grad to have at least 1 dimension, got 0");
-  indices = call.input_1d("indices", indices, kIndexTypes);
-  selected_ends = call.input_sized("grad_offsets", selected_ends, kIndexTypes,
-                                   keys * indices.numel(), "one for each key and each of indices");
-  offsets = call.input_sized("output_offsets", offsets, kIndexTypes, keys * batch_size + 1,
-                             "like the forward operator's offsets");
-
-  const Tensor sums = call.output_rows(grad, size);
-  kernels::add_segments(call.stream(), selection(call, "indices", indices, batch_size, keys),
-                        row_width(grad), {buffer(grad), buffer(selected_ends)},
-                        {buffer(sums), buffer(offsets).part(1, keys * batch_size)});
-  return sums;
+  const auto& sizes = *static_cast<const SavedSizes*>(saved.const_data_ptr());
+  return keyed_add(call, grad, indices, selected_ends, offsets, sizes.batch_size, sizes.values);
 }
 FBGEMM_XPU_OPERATOR(
     keyed_select_backward,
