@@ -115,10 +115,15 @@ void add_rows_as(const Stream& stream, const std::vector<kernels::Table>& tables
   using Kernel = AddRows<T, Unit>;
   constexpr uint32_t kMinIndicesToChunk = 1024;  // with fewer, no row can take long
 
-  // A lane sums its rows one after another, so it takes several only if most have few terms.
-  const bool sparse = std::ranges::all_of(
-      tables, [](const auto& table) { return table.indices.size <= 2 * uint64_t(table.rows); });
-  const uint32_t tile = sparse ? kLargestTile : kLanes;
+  // A lane sums its units one after another. It takes several only if most have few terms, and
+  // there are still enough sub-groups to fill the device.
+  uint64_t units = 0, terms = 0;
+  for (const kernels::Table& table : tables) {
+    const uint64_t width = in_units(table.width, table.values, sizeof(Unit));
+    units += table.rows * width, terms += table.indices.size * width;
+  }
+  const bool several = terms <= 3 * units && units >= kUnitsForLane * stream.limits.resident_items;
+  const uint32_t tile = several ? kLargestTile : kLanes;
   TiledTables<ChunkedTable> tiled(tables, sizeof(Unit), &IndexList::rows, tile);
   if (tiled.tiles == 0) return;
   uint32_t chunk_tiles = 0, most_indices = 0;

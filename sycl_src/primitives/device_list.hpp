@@ -36,7 +36,7 @@ template <class Entry>
 class DeviceList {
  public:
   DeviceList(const Stream& stream, const std::vector<Entry>& entries) : size_(entries.size()) {
-    constexpr uint32_t kWords = 248;  // SYCL promises 1,024 bytes of arguments
+    constexpr uint32_t kWords = 480;  // Intel GPUs take 2,048 bytes of arguments
     if (size_ == 1) only_ = entries[0];
     if (size_ <= 1) return;
 

@@ -2,6 +2,7 @@
 // through these needs no atomics, so it gives the same bits every time.
 #pragma once
 #include <algorithm>
+#include <array>
 #include <vector>
 
 #include "primitives/device_list.hpp"
@@ -32,7 +33,8 @@ struct IndexGroups {
 // input.
 template <class List>
 struct GroupByCounting {
-  static constexpr uint32_t kPerLane = 8;
+  static constexpr uint32_t kPerLane = 8, kStep = kPerLane * kLanes;
+  static constexpr uint32_t kMaxIndices = 32 * kStep;  // a bit for each step
 
   DeviceList<List> lists;
   IndexGroups groups;
@@ -41,36 +43,45 @@ struct GroupByCounting {
   void operator()(SubGroup group) const {
     const IndexList list = lists.covering(group, group.index, &List::first_row);
     const uint32_t row = group.index - list.first_row;
-    uint32_t smaller = 0, largest = 0;
-    in_steps(group, list, [&](uint32_t, uint32_t index, bool exists) {
-      smaller += exists & (list.row(index) < row);
-      largest = std::max(largest, index);
-    });
-    if (largest >= list.rows) fault.raise();
+    for (uint32_t at = row * kLanes + group.lane; at < list.count; at += list.rows * kLanes)
+      if (list.indices[at] >= list.rows) fault.raise();
+
+    uint32_t smaller = 0, steps_with_row = 0;
+#pragma unroll 1
+    for (uint32_t step = 0; step * kStep < list.count; ++step) {
+      bool found = false;
+#pragma unroll
+      for (const uint32_t named : rows_in_step(group, list, step))
+        smaller += named < row, found |= named == row;
+      steps_with_row |= uint32_t(found) << step;
+    }
 
     const uint32_t begin = list.first_index + group.sum(smaller);
     uint32_t end = begin;
-    in_steps(group, list, [&](uint32_t at, uint32_t index, bool exists) {
-      const uint32_t matches = group.vote(exists & (list.row(index) == row));
-      if (matches >> group.lane & 1)
-        groups.order[end + __builtin_popcount(matches & group.up_to_lane()) - 1] =
-            list.first_index + at;
-      end += __builtin_popcount(matches);
-    });
+    for (uint32_t steps = group.unite(steps_with_row); steps; steps &= steps - 1) {
+      const uint32_t step = __builtin_ctz(steps);
+      const auto named = rows_in_step(group, list, step);
+#pragma unroll
+      for (uint32_t i = 0; i < kPerLane; ++i) {
+        const uint32_t matches = group.vote(named[i] == row);
+        if (named[i] == row)
+          groups.order[end + __builtin_popcount(matches & group.up_to_lane()) - 1] =
+              list.first_index + step * kStep + i * kLanes + group.lane;
+        end += __builtin_popcount(matches);
+      }
+    }
     if (group.lane == 0) groups.ranges[group.index] = {begin, end};
   }
 
-  static void in_steps(SubGroup group, const IndexList& list, auto visit) {
-#pragma unroll 1
-    for (uint32_t step = 0; step < list.count; step += kPerLane * kLanes) {
-      const uint32_t at = step + group.lane;
-      uint32_t indices[kPerLane];
+  static std::array<uint32_t, kPerLane> rows_in_step(SubGroup group, const IndexList& list,
+                                                     uint32_t step) {
+    std::array<uint32_t, kPerLane> rows;
 #pragma unroll
-      for (uint32_t i = 0; i < kPerLane; ++i) indices[i] = list.indices[at + i * kLanes];
-#pragma unroll
-      for (uint32_t i = 0; i < kPerLane; ++i)
-        visit(at + i * kLanes, indices[i], at + i * kLanes < list.count);
+    for (uint32_t i = 0; i < kPerLane; ++i) {
+      const uint32_t at = step * kStep + i * kLanes + group.lane;
+      rows[i] = list.row(list.indices.low_word(at)) | -uint32_t(at >= list.count);
     }
+    return rows;
   }
 };
 
@@ -105,8 +116,8 @@ struct RangeOfEachRow {
 template <class List>
 IndexGroups group_by_row(const Stream& stream, const std::vector<List>& on_host,
                          const DeviceList<List>& lists) {
-  // Limits on the indices that counting reads: for one row, and for each resident work-item.
-  constexpr uint64_t kMaxForRow = 8192, kMaxForItem = 96, kCostOfRow = 256;
+  // The most indices that counting may read for each resident work-item.
+  constexpr uint64_t kMaxForItem = 192, kCostOfRow = 256;
 
   const uint32_t rows = on_host.back().first_row + on_host.back().rows,
                  count = on_host.back().first_index + on_host.back().count;
@@ -117,7 +128,8 @@ IndexGroups group_by_row(const Stream& stream, const std::vector<List>& on_host,
   }
   const Workspace& workspace = *stream.workspace;
   IndexGroups groups{workspace.scratch(rows, 8).as<IndexGroups::Range>()};
-  if (longest <= kMaxForRow && reads <= kMaxForItem * stream.limits.resident_items) {
+  if (longest <= GroupByCounting<List>::kMaxIndices &&
+      reads <= kMaxForItem * stream.limits.resident_items) {
     groups.order = workspace.scratch(count, 8).as<uint64_t>();
     launch(stream, rows, GroupByCounting<List>{lists, groups, stream.fault});
     return groups;

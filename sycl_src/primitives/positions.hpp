@@ -22,9 +22,14 @@ class Positions {
   // A negative or huge value comes back as 2^31 or more. `index` is clamped rather than tested,
   // because a branch would keep loads from overlapping.
   uint32_t operator[](uint32_t index) const {
-    index = std::min(index, last_);
-    const uint32_t low = words_[index + (index & wide_)], high = words_[(2 * index + 1) & wide_];
+    const uint32_t low = low_word(index), high = words_[(2 * std::min(index, last_) + 1) & wide_];
     return high & wide_ ? kNowhere : low;
+  }
+
+  // The low 32 bits alone, for a kernel that checks the whole value elsewhere.
+  uint32_t low_word(uint32_t index) const {
+    index = std::min(index, last_);
+    return words_[index + (index & wide_)];
   }
 
  private:
