@@ -445,6 +445,7 @@ def test_tracing_knows_the_columns_of_weights():
             "on the CPU",
         ),
         (SELECT, (V, ints(0), ints(5), ints(5), 5), "values to have 2 dimensions"),
+        (SELECT, (V[:, None], ints(0), ints(5), ints(5)[None], 5), "output_offsets to have 1 dim"),
         (ADD, (V[:, None], ints(0), ints(5), ints(5), 6, 5), "num_dense_input_rows to be 0 to 5"),
         ("jagged_slice", (V, ints(5), ints(0, 0), 1), "start to have 1 elements"),
     ],

@@ -16,8 +16,9 @@ struct JaggedRows {
       : values(call.input("values", values, kNumberTypes, 2)),
         indices(call.input_1d("indices", indices, kIndexTypes)),
         ends(call.input_1d(ends_name, ends, kIndexTypes)),
-        selected_ends(call.input_sized(selected_name, selected_ends, kIndexTypes, indices.numel(),
-                                       "like indices")),
+        selected_ends(call.input_sized(selected_name,
+                                       call.input_1d(selected_name, selected_ends, kIndexTypes),
+                                       kIndexTypes, indices.numel(), "like indices")),
         selected(selection(call, "indices", this->indices, ends.numel())) {}
 
   Tensor values, indices, ends, selected_ends;
