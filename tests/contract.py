@@ -64,11 +64,15 @@ class Example:
         return tree_map(lambda each: tensor if each is replaced else moved(each), self.arguments)
 
     def with_gradients(self, device=DEVICE):
-        def copy(tensor):
-            wanted = self.differentiable and tensor.is_floating_point()
-            return tensor.detach().requires_grad_() if wanted else tensor
+        arguments = moved(self.arguments, device)
+        return requiring_gradients(arguments) if self.differentiable else arguments
 
-        return tree_map_only(torch.Tensor, copy, moved(self.arguments, device))
+
+def requiring_gradients(arguments):
+    def copy(tensor):
+        return tensor.detach().requires_grad_() if tensor.is_floating_point() else tensor
+
+    return tree_map_only(torch.Tensor, copy, arguments)
 
 
 def gradients(function, arguments):
@@ -78,6 +82,11 @@ def gradients(function, arguments):
     return torch.autograd.grad(
         results, [each for each in tensors_in(arguments) if each.requires_grad], grads
     )
+
+
+def assert_same_gradients(function, reference, arguments):
+    expected = gradients(reference, requiring_gradients(arguments))
+    assert_same(gradients(function, requiring_gradients(moved(arguments))), expected)
 
 
 def strided(tensor):
@@ -224,8 +233,7 @@ class Contract:
 
     @pytest.mark.only.with_args(lambda example: example.differentiable)
     def test_gradients(self, example):
-        expected = gradients(example.reference, example.with_gradients("cpu"))
-        assert_same(gradients(example.operator, example.with_gradients()), expected)
+        assert_same_gradients(example.operator, example.reference, example.arguments)
 
     @pytest.mark.only.with_args(lambda example: example.differentiable)
     def test_second_derivatives_are_right_or_refused(self, example):
@@ -256,5 +264,4 @@ class Contract:
         compiled = torch.compile(lambda *values: operator(*values), fullgraph=True, dynamic=dynamic)
         assert_same(compiled(*moved(example.arguments)), example.expected)
         if example.differentiable:
-            expected = gradients(example.reference, example.with_gradients("cpu"))
-            assert_same(gradients(compiled, example.with_gradients()), expected)
+            assert_same_gradients(compiled, example.reference, example.arguments)

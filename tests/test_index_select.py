@@ -8,8 +8,9 @@ from torch import int32, tensor
 
 import fbgemm_xpu_jit
 from benchmarks import inputs
+from benchmarks.cases.case import tensors_in
 
-from .contract import Contract, Example, gradients
+from .contract import Contract, Example, assert_same_gradients
 from .device import DEVICE, assert_same, moved, run
 from .samples import index_types, ints, number_types, whole
 
@@ -73,10 +74,8 @@ class TestContract(Contract):
 
 def assert_matches(name, reference, arguments):
     assert_same(run(name, *arguments), reference(*arguments))
-    example = Example(name, lambda _: arguments, "", differentiable=True)
-    if moved(next(iter(example.tensors().values()))).is_floating_point():
-        expected = gradients(reference, example.with_gradients("cpu"))
-        assert_same(gradients(example.operator, example.with_gradients()), expected)
+    if tensors_in(arguments)[0].is_floating_point():
+        assert_same_gradients(getattr(ops, name), reference, arguments)
 
 
 # Counts lie around the limits of summing in chunks and of grouping without a sort.

@@ -9,7 +9,7 @@ from torch import int32, int64, tensor
 from benchmarks import inputs
 from benchmarks.inputs import offsets_of, random_indices
 
-from .contract import Contract, Example, gradients, strided
+from .contract import Contract, Example, assert_same_gradients, strided
 from .device import DEVICE, assert_same, moved, on_host, run
 from .samples import (
     FLOAT_TYPES,
@@ -242,14 +242,6 @@ def choices(data, count):
     size = data.draw(st.sampled_from([0, 1, count, 2 * count + 3])) if count else 0
     return random_indices(size, count, "cpu", zipf=data.draw(st.booleans())).to(
         data.draw(index_types)
-    )
-
-
-def assert_same_gradients(operator, reference, arguments):
-    example = Example("", lambda _: arguments, "", differentiable=True)
-    assert_same(
-        gradients(operator, example.with_gradients()),
-        gradients(reference, example.with_gradients("cpu")),
     )
 
 

@@ -7,8 +7,7 @@
 namespace fbgemm_xpu {
 namespace {
 
-using Optional = std::optional<Tensor>;
-using Boundaries = std::optional<std::vector<Tensor>>;
+using Boundaries = std::optional<Tensors>;
 
 // The arguments of all variants. One that lacks an argument leaves it at its default.
 struct Request {

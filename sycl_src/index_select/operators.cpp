@@ -8,7 +8,6 @@
 namespace fbgemm_xpu {
 namespace {
 
-using Tensors = std::vector<Tensor>;
 using Sizes = std::vector<int64_t>;
 using Tables = std::vector<kernels::Table>;
 
@@ -100,12 +99,9 @@ FBGEMM_XPU_OPERATOR(group_add,
 // Tables that lie one after another in flat tensors. Their selected rows do too, or else side by
 // side.
 struct FlatTables {
-  FlatTables(const Call& call, const Tensor& given_indices, Sizes given_counts, Sizes given_rows,
-             Sizes given_widths, bool side_by_side)
-      : counts(std::move(given_counts)),
-        rows(std::move(given_rows)),
-        widths(std::move(given_widths)),
-        side_by_side(side_by_side) {
+  FlatTables(const Call& call, const Tensor& given_indices, const Sizes& counts, const Sizes& rows,
+             const Sizes& widths, bool side_by_side)
+      : counts(counts), rows(rows), widths(widths), side_by_side(side_by_side) {
     call.expect(rows.size() == counts.size() && widths.size() == counts.size(),
                 "input_rows and input_columns to have ", counts.size(),
                 " entries, like input_num_indices, got ", rows.size(), " and ", widths.size());
@@ -136,10 +132,10 @@ struct FlatTables {
     return tables;
   }
 
-  Sizes counts, rows, widths;
+  const Sizes &counts, &rows, &widths;
   bool side_by_side;
   int64_t size = 0, selected_size = 0, total_width = 0;
-  std::optional<Tensor> indices;
+  Optional indices;
 };
 
 Tensor batch_select(const Call& call, Tensor inputs, Tensor indices, Sizes counts, Sizes rows,

@@ -1,13 +1,9 @@
 // Index select on jagged rows and on keyed jagged tensors, and the gradient of each.
 #pragma once
-#include <vector>
-
 #include "jagged_select/selection.hpp"
 
 namespace fbgemm_xpu {
 namespace {
-
-using Tensors = std::vector<Tensor>;
 
 // Checks the arguments of a select or an add. One of the two offsets has an entry for each index.
 struct JaggedRows {
@@ -16,10 +12,10 @@ struct JaggedRows {
       : values(call.input("values", values, kNumberTypes, 2)),
         indices(call.input_1d("indices", indices, kIndexTypes)),
         ends(call.input_1d(ends_name, ends, kIndexTypes)),
-        selected_ends(call.input_sized(selected_name,
-                                       call.input_1d(selected_name, selected_ends, kIndexTypes),
-                                       kIndexTypes, indices.numel(), "like indices")),
-        selected(selection(call, "indices", this->indices, ends.numel())) {}
+        selected_ends(call.input_1d(selected_name, selected_ends, kIndexTypes)) {
+    call.expect_elements(selected_name, selected_ends, indices.numel(), "like indices");
+    selected = selection(call, "indices", this->indices, ends.numel());
+  }
 
   Tensor values, indices, ends, selected_ends;
   kernels::Selection selected;

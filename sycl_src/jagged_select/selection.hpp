@@ -5,8 +5,6 @@
 
 namespace fbgemm_xpu {
 
-using Optional = std::optional<Tensor>;
-
 inline kernels::Selection selection(const Call& call, const char* argument, const Tensor& indices,
                                     int64_t choices, int64_t groups = 1) {
   call.expect(choices > 0 || groups * indices.numel() == 0, argument,

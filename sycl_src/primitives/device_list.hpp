@@ -13,6 +13,8 @@ namespace fbgemm_xpu {
 // A template, so that only the families that use it compile it.
 template <uint32_t kWords>
 struct StoreWords {
+  static_assert(kWords % kLanes == 0);
+
   uint32_t* target;
   uint32_t count;
   uint32_t words[kWords];
@@ -26,7 +28,7 @@ struct StoreWords {
       uint32_t own = 0;
 #pragma unroll
       for (uint32_t lane = 0; lane < kLanes; ++lane)
-        if (first + lane < kWords && lane == group.lane) own = words[first + lane];
+        if (lane == group.lane) own = words[first + lane];
       if (first + group.lane < count) target[first + group.lane] = own;
     }
   }

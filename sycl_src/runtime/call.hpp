@@ -19,6 +19,8 @@ namespace fbgemm_xpu {
 
 using torch::headeronly::ScalarType;
 using torch::stable::Tensor;
+using Optional = std::optional<Tensor>;
+using Tensors = std::vector<Tensor>;
 using Dtypes = std::initializer_list<ScalarType>;
 using Shape = torch::headeronly::IntHeaderOnlyArrayRef;
 
@@ -43,9 +45,7 @@ inline Buffer buffer(const Tensor& tensor) {
                             : Encoding::kInteger};
 }
 
-inline Buffer buffer(const std::optional<Tensor>& tensor) {
-  return tensor ? buffer(*tensor) : Buffer{};
-}
+inline Buffer buffer(const Optional& tensor) { return tensor ? buffer(*tensor) : Buffer{}; }
 
 // The number of elements in each row of the first dimension, even if there is no row.
 inline int64_t row_width(const Tensor& tensor) {
@@ -100,12 +100,18 @@ class Call final : Workspace {
     return input(argument, tensor, allowed, 1);
   }
 
-  // An input of any shape with `size` elements. `why` follows that number in the message.
+  // `why` follows the number in the message.
+  void expect_elements(const char* argument, const Tensor& tensor, int64_t size,
+                       const char* why) const {
+    expect(tensor.numel() == size, argument, " to have ", size, " elements, ", why, ", got ",
+           tensor.numel());
+  }
+
+  // An input of any shape with `size` elements.
   Tensor input_sized(const char* argument, const Tensor& tensor, Dtypes allowed, int64_t size,
                      const char* why) const {
     Tensor checked = input(argument, tensor, allowed);
-    expect(tensor.numel() == size, argument, " to have ", size, " elements, ", why, ", got ",
-           tensor.numel());
+    expect_elements(argument, tensor, size, why);
     return checked;
   }
 
@@ -163,17 +169,22 @@ class Call final : Workspace {
     return output(like, with_rows(like, rows));
   }
 
-  // A result's size: `given`, or else the last of `offsets`, for which it waits.
+  // A result's size, from the last of `offsets`. It waits for the device.
+  int64_t last_of(const Tensor& offsets) const {
+    if (offsets.numel() == 0) return 0;
+    int64_t size;
+    const Tensor last = torch::stable::select(offsets, 0, -1);
+    TORCH_ERROR_CODE_CHECK(aoti_torch_item_int64(last.get(), &size));
+    runtime_.report_faults();  // after a fault, the size means nothing
+    expect_size("the result", size);
+    return size;
+  }
+
   int64_t given_or_last(const char* argument, std::optional<int64_t> given,
                         const Tensor& offsets) const {
-    int64_t size = given.value_or(0);
-    if (!given && offsets.numel() > 0) {
-      const Tensor last = torch::stable::select(offsets, 0, -1);
-      TORCH_ERROR_CODE_CHECK(aoti_torch_item_int64(last.get(), &size));
-      runtime_.report_faults();  // after a fault, the size means nothing
-    }
-    expect_size(given ? argument : "the result", size);
-    return size;
+    if (!given) return last_of(offsets);
+    expect_size(argument, *given);
+    return *given;
   }
 
  private:
@@ -195,7 +206,7 @@ class Call final : Workspace {
   // torch's allocator reuses memory only in stream order, so the call need not outlive kernels.
   Buffer keep(Tensor tensor) const { return buffer(kept_.emplace_back(std::move(tensor))); }
 
-  std::vector<Tensor>::iterator kept(Buffer scratch) const {
+  Tensors::iterator kept(Buffer scratch) const {
     return std::ranges::find(kept_, scratch.data,
                              [](const Tensor& each) { return buffer(each).data; });
   }
@@ -243,7 +254,7 @@ class Call final : Workspace {
   torch::stable::Device device_;
   Stream stream_;
   Runtime& runtime_;
-  mutable std::vector<Tensor> kept_;
+  mutable Tensors kept_;
 };
 
 }  // namespace fbgemm_xpu

@@ -114,7 +114,7 @@ std::tuple<Tensor, Tensor, Tensor, Tensor> jagged_unique_indices(const Call& cal
 
   const Tensor new_lengths = call.output(ids, {lists}), new_offsets = call.output(ids, {lists + 1}),
                reverse_index = call.output(ScalarType::Long, {ids.numel()}),
-               new_ids = call.output(ids, {call.given_or_last("", std::nullopt, distinct)});
+               new_ids = call.output(ids, {call.last_of(distinct)});
   kernels::deduplicate(
       call.stream(), features, space, sorted, buffer(distinct),
       {buffer(new_lengths), buffer(new_offsets), buffer(new_ids), buffer(reverse_index)});
