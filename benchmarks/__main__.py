@@ -68,7 +68,7 @@ def measure(case: Case, device: str, bandwidth: float | None) -> Row:
             if has_fbgemm_kernel(case.operator, "CUDA"):
                 sides["fbgemm_"] = fbgemm_cuda_kernels, (peer := case.prepared(arguments))
                 expected = peer()
-    elif has_fbgemm_kernel(case.operator, "CPU"):
+    elif case.cpu_agrees and has_fbgemm_kernel(case.operator, "CPU"):
         expected = case.prepared(
             tree_map_only(torch.Tensor, lambda each: each.detach().cpu(), arguments)
         )()

@@ -18,10 +18,22 @@ from .libraries import SCRIPTS, Library
 @dataclass(frozen=True)
 class Operator:
     handle: ctypes.CDLL
-    index: int
+    index: int | None  # among the library's kernels; None for a composition
     schema: torch.FunctionSchema
     text: str
     scripts: dict[str, Callable[..., Any]]  # its function in each script that has one
+    composition: Callable[..., Any] | None = None
+
+
+@dataclass(frozen=True)
+class Composition:
+    function: Callable[..., Any]
+    text: str
+
+
+def composition(signature: str) -> Callable[[Callable[..., Any]], Composition]:
+    """Makes a function in `compositions.py` an operator of that name, which calls others."""
+    return lambda function: Composition(function, function.__name__ + signature)
 
 
 def declared(library: Library, handle: ctypes.CDLL) -> dict[str, Operator]:
@@ -35,19 +47,23 @@ def declared(library: Library, handle: ctypes.CDLL) -> dict[str, Operator]:
     handle.operator_schema.restype = handle.operator_signature.restype = ctypes.c_char_p
     handle.operator_kernel.restype = ctypes.c_void_p
     scripts = {script: _run_script(library, script) for script in SCRIPTS}
+    entries: list[tuple[str, int | None, Callable[..., Any] | None]] = [
+        (handle.operator_schema(index).decode(), index, None)
+        for index in range(handle.operator_count())
+    ]
+    composed = (each for each in scripts.pop("compositions").values() if type(each) is Composition)
     operators = {}
-    for index in range(handle.operator_count()):
-        text = handle.operator_schema(index).decode()
+    for text, index, function in entries + [(each.text, None, each.function) for each in composed]:
         try:
             schema = torch._C.parse_schema(text)
         except RuntimeError as error:
             raise SourceError(f"The schema {text!r} is malformed:{error}") from None
         name = f"{schema.name}.{schema.overload_name}".rstrip(".")
-        _require_callable(schema, handle.operator_signature(index).decode())
+        _require_callable(schema, None if function else handle.operator_signature(index).decode())
         if name in operators:
             raise SourceError(f"{name} is declared twice in {library.name}.")
         own = {script: each[schema.name] for script, each in scripts.items() if schema.name in each}
-        operators[name] = Operator(handle, index, schema, text, own)
+        operators[name] = Operator(handle, index, schema, text, own, function)
     return operators
 
 
@@ -57,8 +73,8 @@ def signature(schema: torch.FunctionSchema) -> str:
     return "({}) -> ({})".format(*(", ".join(str(each.type) for each in side) for side in sides))
 
 
-def _require_callable(schema: torch.FunctionSchema, function: str) -> None:
-    if function != signature(schema):
+def _require_callable(schema: torch.FunctionSchema, function: str | None) -> None:
+    if function and function != signature(schema):
         raise SourceError(
             f"The schema of {schema.name} is {signature(schema)}, but its function is {function}.",
             fix="Make them agree. In C++, a schema's int is int64_t and its float is double.",

@@ -17,7 +17,7 @@ _PACKAGE = Path(__file__).resolve().parent
 # A wheel has the sources inside the package; a checkout has them beside it.
 SOURCE_ROOT = (_PACKAGE if (_PACKAGE / "sycl_src").is_dir() else _PACKAGE.parent) / "sycl_src"
 CELL_FILE = "cell/cell.sycl"
-SCRIPTS = "fakes", "gradients", "decompositions"
+SCRIPTS = "compositions", "fakes", "gradients", "standalone_gradients", "decompositions"
 _TREE_MARK = Path("runtime/operator.hpp")
 _UNIT_SUFFIXES = (".sycl", ".cpp")
 _INCLUDE = re.compile(rb'#[ \t]*include[ \t]*(["<])([^">\n]+)[">]')

@@ -46,20 +46,27 @@ def require_compatible(name: str, operator: Operator) -> None:
 
 def install(wanted: Mapping[str, Operator], dispatch_key: str) -> None:
     """Make these the registered operators. Each has passed `require_compatible`."""
-    for name in _registered.keys() - wanted.keys():
-        first = _registered.pop(name)
-        first.handle.unregister_operator(first.index)
-        scripts.withdraw(name)
+    for name, first in list(_registered.items()):
+        if name not in wanted or bool(first.composition) != bool(wanted[name].composition):
+            del _registered[name]
+            scripts.withdraw(name)
+            if not first.composition:
+                first.handle.unregister_operator(first.index)
     for name, operator in wanted.items():
-        first = _registered.get(name, operator)
-        kernel = ctypes.c_void_p(operator.handle.operator_kernel(operator.index))
-        first.handle.redirect_operator(first.index, kernel)
-        if name not in _registered:
-            first.handle.register_operator(first.index, name.encode(), dispatch_key.encode())
-            _registered[name] = first
+        if not operator.composition:
+            _redirect(name, operator, dispatch_key)
+        _registered.setdefault(name, operator)
         # Last: while it has a kernel, an operator outlives its schema, and so do handles to it.
         _define(name, operator)
-        scripts.supply(name, operator, dispatch_key)
+        scripts.supply(name, operator, dispatch_key, standalone=name in _definitions)
+
+
+def _redirect(name: str, operator: Operator, dispatch_key: str) -> None:
+    first = _registered.get(name, operator)
+    kernel = ctypes.c_void_p(operator.handle.operator_kernel(operator.index))
+    first.handle.redirect_operator(first.index, kernel)
+    if name not in _registered:
+        first.handle.register_operator(first.index, name.encode(), dispatch_key.encode())
 
 
 def _foreign_schema(name: str, operator: Operator) -> torch.FunctionSchema | None:

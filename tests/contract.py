@@ -1,9 +1,11 @@
 """The tests that every operator must pass. A family lists its examples in a `Contract` subclass."""
 
 import importlib
+import re
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import pytest
@@ -30,6 +32,12 @@ class Example:
     waits: bool = False
     # Whether the floating-point arguments have gradients.
     differentiable: bool = False
+    # It only calls other operators, which check its arguments under their own names.
+    forwards: bool = False
+    # Tensor arguments that it does not look at.
+    ignored: str = ""
+    cpu_agrees: bool = True
+    tolerance: float = 0
 
     def __str__(self):
         return f"{self.name}-{self.variant}".rstrip("-")
@@ -48,6 +56,12 @@ class Example:
     def expected(self):
         return (self.reference or self.operator)(*self.arguments)
 
+    def verify(self, result):
+        assert_same(result, self.expected, self.tolerance)
+
+    def verify_gradients(self, function):
+        assert_same_gradients(function, self.reference, self.arguments, self.tolerance)
+
     def tensors(self):
         """By argument, those that go to the device. A list is represented by its last tensor."""
         names = (argument.name for argument in self.operator._schema.arguments)
@@ -55,7 +69,7 @@ class Example:
         return {
             name: each[-1]
             for name, each in found
-            if each and not hasattr(each[-1], "stays_on_host")
+            if each and not hasattr(each[-1], "stays_on_host") and name not in self.ignored.split()
         }
 
     def replacing(self, name, tensor):
@@ -84,9 +98,9 @@ def gradients(function, arguments):
     )
 
 
-def assert_same_gradients(function, reference, arguments):
+def assert_same_gradients(function, reference, arguments, tolerance=0):
     expected = gradients(reference, requiring_gradients(arguments))
-    assert_same(gradients(function, requiring_gradients(moved(arguments))), expected)
+    assert_same(gradients(function, requiring_gradients(moved(arguments))), expected, tolerance)
 
 
 def strided(tensor):
@@ -110,6 +124,21 @@ def spoiled_copies(tensor):
             yield copy
 
 
+def assert_reported_or_unused(name, calls, verify):
+    """Each call has a bad value. At least one must be noticed."""
+    reported = 0
+    for call in calls:
+        try:
+            result = call()
+            fbgemm_xpu_jit.check()
+        except RuntimeError as fault:
+            assert str(fault).startswith(f"fbgemm::{name}: ")
+            reported += 1
+        else:
+            verify(result)
+    assert reported
+
+
 def on_fbgemm_cpu(example):
     keys = (
         "CPU",
@@ -118,8 +147,13 @@ def on_fbgemm_cpu(example):
         "CompositeImplicitAutograd",
         "CompositeExplicitAutograd",
     )
-    return example.reference and any(
-        torch._C._dispatch_has_kernel_for_dispatch_key(example.operator.name(), key) for key in keys
+    return (
+        example.reference
+        and example.cpu_agrees
+        and any(
+            torch._C._dispatch_has_kernel_for_dispatch_key(example.operator.name(), key)
+            for key in keys
+        )
     )
 
 
@@ -130,21 +164,24 @@ def all_examples():
     return [example for family in Contract.__subclasses__() for example in family.examples]
 
 
+checks_arguments = pytest.mark.only.with_args(lambda example: not example.forwards)
+
+
 class Contract:
     examples = ()
 
     @pytest.mark.only.with_args(on_fbgemm_cpu)
     def test_the_reference_agrees_with_fbgemm(self, example):
-        assert_same(example.operator(*example.with_gradients("cpu")), example.expected)
+        example.verify(example.operator(*example.with_gradients("cpu")))
 
     def test_gives_the_same_result_every_time(self, example):
         for _ in range(3):
-            assert_same(run(example.name, *example.arguments), example.expected)
+            example.verify(run(example.name, *example.arguments))
 
     def test_leaves_its_inputs_alone(self, example):
         arguments = moved(example.arguments)
         example.operator(*arguments)
-        assert_same(arguments, example.arguments)
+        assert_same(tensors_in(arguments), tensors_in(example.arguments))
 
     def test_empty_inputs(self, example):
         arguments = example.make(0)
@@ -155,11 +192,11 @@ class Contract:
     def test_any_layout(self, example, layout):
         for name, tensor in example.tensors().items():
             arguments = example.replacing(name, layout(moved(tensor)))
-            assert_same(example.operator(*arguments), example.expected)
+            example.verify(example.operator(*arguments))
 
     def test_inference_mode(self, example):
         with torch.inference_mode():
-            assert_same(run(example.name, *example.arguments), example.expected)
+            example.verify(run(example.name, *example.arguments))
 
     @pytest.mark.streams
     def test_runs_on_the_current_stream(self, example):
@@ -168,7 +205,7 @@ class Contract:
         with side:
             moved(example.operator(*arguments), "cpu")  # allocating a stream's first block may wait
         with busy(default := torch.accelerator.current_stream()), side:
-            assert_same(example.operator(*arguments), example.expected)
+            example.verify(example.operator(*arguments))
             assert not default.query()
 
     @pytest.mark.streams
@@ -179,36 +216,40 @@ class Contract:
         with busy(stream := torch.accelerator.current_stream()):
             result = example.operator(*arguments)
             assert not stream.query()
-        assert_same(result, example.expected)
+        example.verify(result)
 
     @pytest.mark.two_devices
     def test_runs_on_the_device_of_its_inputs(self, example):
-        arguments = moved(example.arguments, f"{DEVICE}:1")
+        second = torch.device(DEVICE, 1)
+        arguments = tree_map_only(torch.device, lambda _: second, moved(example.arguments, second))
         with busy(first := torch.accelerator.current_stream(0)):
             result = example.operator(*arguments)
-            assert tensors_in(result)[0].device == torch.device(DEVICE, 1)
-            assert_same(result, example.expected)
+            assert tensors_in(result)[0].device == second
+            example.verify(result)
             assert not first.query()
         assert torch.accelerator.current_device_index() == 0
 
     @pytest.mark.parametrize("other", ["cpu", pytest.param("xpu:1", marks=pytest.mark.two_devices)])
+    @checks_arguments
     def test_refuses_mixed_devices(self, example, other):
         tensors = example.tensors()
         for name, tensor in tensors.items() if len(tensors) > 1 else ():
             message = (
-                f"{example.name}: expected {name} on .*, got cpu"
+                f"{example.name}: expected {name} on .*, got cpu|must be a CPU tensor"
                 if other == "cpu"
                 else "on xpu:., got xpu"
             )
             with pytest.raises(RuntimeError, match=message):
                 example.operator(*example.replacing(name, tensor.to(other)))
 
+    @checks_arguments
     def test_refuses_wrong_dtypes(self, example):
         for name, tensor in example.tensors().items():
             message = f"{example.name}: expected {name} to have dtype .*, got ComplexFloat"
             with pytest.raises(RuntimeError, match=message):
                 example.operator(*example.replacing(name, moved(tensor.cfloat())))
 
+    @checks_arguments
     def test_refuses_more_than_2_to_the_31_elements(self, example):
         for name, tensor in example.tensors().items():
             huge = moved(tensor.flatten()[:1]).expand(2**31)
@@ -218,22 +259,16 @@ class Contract:
     @pytest.mark.only.with_args(lambda example: example.positions)
     def test_bad_values_are_reported_or_unused(self, example):
         for name in example.positions.split():
-            reported = 0
-            for spoiled in spoiled_copies(example.tensors()[name]):
-                try:
-                    result = example.operator(*example.replacing(name, moved(spoiled)))
-                    fbgemm_xpu_jit.check()
-                except RuntimeError as fault:
-                    assert str(fault).startswith(f"fbgemm::{example.name}: ")
-                    reported += 1
-                else:
-                    assert_same(result, example.expected)
-            assert reported, name
-        assert_same(run(example.name, *example.arguments), example.expected)
+            calls = (
+                partial(example.operator, *example.replacing(name, moved(spoiled)))
+                for spoiled in spoiled_copies(example.tensors()[name])
+            )
+            assert_reported_or_unused(example.name, calls, example.verify)
+        example.verify(run(example.name, *example.arguments))
 
     @pytest.mark.only.with_args(lambda example: example.differentiable)
     def test_gradients(self, example):
-        assert_same_gradients(example.operator, example.reference, example.arguments)
+        example.verify_gradients(example.operator)
 
     @pytest.mark.only.with_args(lambda example: example.differentiable)
     def test_second_derivatives_are_right_or_refused(self, example):
@@ -244,11 +279,15 @@ class Contract:
             return torch.autograd.grad(sum(each.sum() for each in [*first, *leaves]), leaves)
 
         try:
-            actual = second(example.operator, example.with_gradients())
-        except NotImplementedError as refusal:
-            assert "no second derivative" in str(refusal)
+            with warnings.catch_warnings():  # FBGEMM's own formulas leave it at a warning
+                warnings.filterwarnings("error", ".*an autograd kernel was not registered")
+                actual = second(example.operator, example.with_gradients())
+        except (NotImplementedError, UserWarning) as refusal:
+            assert re.search("no second derivative|was not registered", str(refusal))
         else:
-            assert_same(actual, second(example.reference, example.with_gradients("cpu")))
+            assert_same(
+                actual, second(example.reference, example.with_gradients("cpu")), example.tolerance
+            )
 
     def test_opcheck(self, example):
         # opcheck's own loss cannot add a floating-point result to an integer one before it.
@@ -262,6 +301,6 @@ class Contract:
         torch.compiler.reset()
         operator = example.operator
         compiled = torch.compile(lambda *values: operator(*values), fullgraph=True, dynamic=dynamic)
-        assert_same(compiled(*moved(example.arguments)), example.expected)
+        example.verify(compiled(*moved(example.arguments)))
         if example.differentiable:
-            assert_same_gradients(compiled, example.reference, example.arguments)
+            example.verify_gradients(compiled)

@@ -34,8 +34,8 @@ def run(name, *arguments, **keywords):
     return moved(result, "cpu")
 
 
-def assert_same(actual, expected):
-    torch.testing.assert_close(moved(actual, "cpu"), expected, rtol=0, atol=0)
+def assert_same(actual, expected, tolerance=0):
+    torch.testing.assert_close(moved(actual, "cpu"), expected, rtol=tolerance, atol=tolerance)
 
 
 @contextlib.contextmanager

@@ -262,4 +262,7 @@ def test_only_kernels_for_double_tensors_need_fp64():
                 needs_fp64 |= (words[at] & 0xFFFF, words[at + 1]) == (capability, float64)
                 at += words[at] >> 16
             doubles += [image[4 * at + 12 :].partition(b"\0")[0]] * needs_fp64
-    assert doubles and all(re.search(rb"\d(AddRows|AddedSegments)Idd", name) for name in doubles)
+    assert doubles and all(
+        re.search(rb"\d(AddRows|AddedSegments|Combined|Multiplied)Idd|RegroupedFeaturesId", name)
+        for name in doubles
+    )

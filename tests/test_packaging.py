@@ -83,7 +83,8 @@ def test_the_demo():
 
 def test_the_benchmark_checks_every_operator_and_writes_json(tmp_path):
     report = tmp_path / "report.json"
-    only = "n=(1000|4096|26 x 512)$|64 x fixed 512|A=16 fixed 8|B=(512|64 uniform|8) | 512 of"
+    only = "n=(1000|4096|26 x 512)$|64 x fixed 512|A=16 fixed 8|B=(512|64 uniform|8) "
+    only += "| 512 of|1024 x 128"
     options = "--suite", "baseline", "others", "--only", only, "--json", report
     finish(start(sys.executable, "-m", "benchmarks", *options))
     written = json.loads(report.read_text())

@@ -14,7 +14,8 @@ pytestmark = pytest.mark.emulator
 
 @pytest.mark.parametrize("family", [family.name for family in libraries.families()])
 def test_no_bad_value_makes_a_kernel_leave_its_tensors(family):
-    tests = "-q", "-s", "-p", "no:cacheprovider", "-k", "test_bad_values_are_reported_or_unused"
+    chosen = "test_bad_values_are_reported_or_unused or stay_within_their_tensors"
+    tests = "-q", "-s", "-p", "no:cacheprovider", "-k", chosen
     output = finish(
         start(
             sys.executable,

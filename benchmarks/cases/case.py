@@ -26,6 +26,8 @@ class Case:
     backward: bool = False  # time the gradient instead
     sums: bool = False  # of floating-point numbers, which FBGEMM adds in another order
     unordered: bool = False  # FBGEMM's CUDA kernel shuffles all results but the first
+    cpu_agrees: bool = True  # FBGEMM's CPU kernel gives the bits of its CUDA kernel
+    passes: int | None = None  # the least traffic, in sizes of the first result
 
     @property
     def title(self) -> str:
@@ -62,6 +64,8 @@ class Case:
 
     def least_bytes(self, arguments: Arguments, result: Any) -> int:
         """Each input that is needed read once, and the result written once."""
+        if self.passes:
+            return self.passes * tensors_in(result)[0].nbytes
         tensors = tensors_in(arguments)
         if self.operator == "reorder_batched_ad_indices":
             tensors = tensors[1:2]  # the offsets are read once for each request, not for each ad

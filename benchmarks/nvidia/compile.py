@@ -17,7 +17,11 @@ _CUDA = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"))
 _ARCHITECTURE = "sm_80"  # the driver compiles this PTX for any later GPU
 # A call that is not inlined copies the kernel's functor to the stack. The global offset option
 # would give each kernel a twin, and so each function a second caller.
-_INLINE_EVERYTHING = "-mllvm", "-inline-threshold=100000", "-mllvm", "-enable-global-offset=false"
+_LLVM_OPTIONS = (
+    "-inline-threshold=100000",
+    "-inline-cold-callsite-threshold=100000",
+    "-enable-global-offset=false",
+)
 _OLDEST_TORCH = "-DTORCH_TARGET_VERSION=0x020b000000000000"
 
 
@@ -66,7 +70,7 @@ def _compile(library: Library, name: str, folder: Path) -> Path:
         run(
             llvm / "clang", "-cc1", "-triple", "nvptx64-nvidia-cuda", "-target-cpu", _ARCHITECTURE,
             "-target-feature", "+ptx87", "-fsycl-is-device", "-O3", "-S",
-            *_INLINE_EVERYTHING,
+            *(word for option in _LLVM_OPTIONS for word in ("-mllvm", option)),
             "-x", "ir", "linked.bitcode", "-o", "family.ptx",
         )  # fmt: skip
 

@@ -8,11 +8,7 @@
 namespace fbgemm_xpu {
 namespace {
 
-using Sizes = std::vector<int64_t>;
 using Tables = std::vector<kernels::Table>;
-
-constexpr Dtypes kGradientTypes = {ScalarType::Half, ScalarType::BFloat16, ScalarType::Float,
-                                   ScalarType::Double};
 
 const Tables& checked(const Call& call, const char* indices_name, const Tables& tables) {
   int64_t rows = 0, indices = 0;

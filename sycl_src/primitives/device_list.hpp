@@ -34,23 +34,26 @@ struct StoreWords {
   }
 };
 
+// Fills `target`, whose elements have 4 bytes, from the host's memory.
+template <uint32_t kWords = 480>  // Intel GPUs take 2,048 bytes of arguments
+void store_words(const Stream& stream, const void* words, Buffer target) {
+  for (uint32_t first = 0; first < target.size; first += kWords) {
+    StoreWords<kWords> kernel{target.as<uint32_t>() + first, std::min(kWords, target.size - first)};
+    std::memcpy(kernel.words, static_cast<const uint32_t*>(words) + first, 4 * kernel.count);
+    launch(stream, divide_up(kernel.count, kLanes), kernel);
+  }
+}
+
 template <class Entry>
 class DeviceList {
  public:
   DeviceList(const Stream& stream, const std::vector<Entry>& entries) : size_(entries.size()) {
-    constexpr uint32_t kWords = 480;  // Intel GPUs take 2,048 bytes of arguments
     if (size_ == 1) only_ = entries[0];
     if (size_ <= 1) return;
 
     const Buffer memory = stream.workspace->scratch(entries.size() * sizeof(Entry) / 4);
     entries_ = memory.as<Entry>();
-    for (uint32_t first = 0; first < memory.size; first += kWords) {
-      StoreWords<kWords> kernel{memory.as<uint32_t>() + first,
-                                std::min(kWords, memory.size - first)};
-      std::memcpy(kernel.words, reinterpret_cast<const char*>(entries.data()) + 4 * size_t(first),
-                  4 * kernel.count);
-      launch(stream, divide_up(kernel.count, kLanes), kernel);
-    }
+    store_words(stream, entries.data(), memory);
   }
 
   uint32_t size() const { return size_; }

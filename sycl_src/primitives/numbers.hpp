@@ -43,29 +43,47 @@ void with_number_type(const Buffer& buffer, Body body) {
     throw std::logic_error("fbgemm_xpu_jit: no kernel for this dtype");
 }
 
+// The elements of a unit, in the type that they add in.
+template <class T, class Unit>
+using Widened = std::array<SumOf<T>, sizeof(Unit) / sizeof(T)>;
+
+// An array of `element(i)`.
+template <uint32_t kCount>
+auto tabulate(auto element) {
+  std::array<decltype(element(0u)), kCount> elements;
+#pragma unroll
+  for (uint32_t i = 0; i < kCount; ++i) elements[i] = element(i);
+  return elements;
+}
+
+template <class T, class Unit>
+Widened<T, Unit> widen(Unit unit) {
+  constexpr uint32_t kCount = sizeof(Unit) / sizeof(T);
+  const auto elements = __builtin_bit_cast(std::array<T, kCount>, unit);
+  return tabulate<kCount>([&](uint32_t i) { return SumOf<T>(elements[i]); });
+}
+
+// The unit whose elements are `element(i)`, rounded.
+template <class T, class Unit>
+Unit narrow(auto element) {
+  return __builtin_bit_cast(
+      Unit, tabulate<sizeof(Unit) / sizeof(T)>([&](uint32_t i) { return T(element(i)); }));
+}
+
 // Adds up units that each hold one or more elements of type `T`, and rounds once.
 template <class T, class Unit>
 struct UnitSum {
-  using Elements = std::array<T, sizeof(Unit) / sizeof(T)>;
+  Widened<T, Unit> sums{};
 
-  std::array<SumOf<T>, sizeof(Unit) / sizeof(T)> sums{};
-
-  void add(Unit unit) {
-    const auto elements = __builtin_bit_cast(Elements, unit);
+  void add(const Widened<T, Unit>& terms) {
 #pragma unroll
-    for (uint32_t i = 0; i < sums.size(); ++i) sums[i] += SumOf<T>(elements[i]);
+    for (uint32_t i = 0; i < sums.size(); ++i) sums[i] += terms[i];
   }
-
-  void add(const UnitSum& other) {
-#pragma unroll
-    for (uint32_t i = 0; i < sums.size(); ++i) sums[i] += other.sums[i];
-  }
+  void add(Unit unit) { add(widen<T>(unit)); }
+  void add(const UnitSum& other) { add(other.sums); }
 
   Unit rounded() const {
-    Elements elements;
-#pragma unroll
-    for (uint32_t i = 0; i < sums.size(); ++i) elements[i] = T(sums[i]);
-    return __builtin_bit_cast(Unit, elements);
+    return narrow<T, Unit>([&](uint32_t i) { return sums[i]; });
   }
 };
 
@@ -75,6 +93,14 @@ void with_sum_unit(uint32_t widest_bytes, Body body) {
   if constexpr (std::is_same_v<SumOf<T>, float>)
     if (widest_bytes == sizeof(Bytes16)) return body(Bytes16{});
   body(T{});
+}
+
+// Calls `body(T{}, Unit{})` for rows of `width` elements in all of these buffers.
+template <class... Types, class Body, class... Buffers>
+void with_number_unit(Body body, uint32_t width, Buffer first, Buffers... others) {
+  with_number_type<Types...>(first, [&]<class T>(T) {
+    with_sum_unit<T>(widest_unit(width, first, others...), [&](auto unit) { body(T{}, unit); });
+  });
 }
 
 }  // namespace fbgemm_xpu

@@ -5,9 +5,16 @@
 namespace fbgemm_xpu {
 
 // In a struct, so that the host's compiler and the device's give it one name.
-struct alignas(16) Bytes16 {
-  uint32_t words __attribute__((vector_size(16)));
+template <uint32_t kBytes>
+struct alignas(kBytes) Bytes {
+  uint32_t words __attribute__((vector_size(kBytes)));
 };
+
+using Bytes16 = Bytes<16>;
+
+// Four neighbouring elements. Embedding widths are nearly always a multiple of that.
+template <class T>
+using Quad = Bytes<4 * sizeof(T)>;
 
 // The bytes of a unit for rows of `width` elements in all of these buffers.
 template <class... Buffers>

@@ -21,10 +21,17 @@ using torch::headeronly::ScalarType;
 using torch::stable::Tensor;
 using Optional = std::optional<Tensor>;
 using Tensors = std::vector<Tensor>;
+using Sizes = std::vector<int64_t>;
 using Dtypes = std::initializer_list<ScalarType>;
 using Shape = torch::headeronly::IntHeaderOnlyArrayRef;
 
 inline constexpr Dtypes kIndexTypes = {ScalarType::Int, ScalarType::Long};
+inline constexpr Dtypes kFloatTypes = {ScalarType::Half, ScalarType::BFloat16, ScalarType::Float};
+inline constexpr Dtypes kGradientTypes = {ScalarType::Half, ScalarType::BFloat16, ScalarType::Float,
+                                          ScalarType::Double};
+inline constexpr Dtypes kArithmeticTypes = {ScalarType::Int,   ScalarType::Long,
+                                            ScalarType::Half,  ScalarType::BFloat16,
+                                            ScalarType::Float, ScalarType::Double};
 inline constexpr Dtypes kValueTypes = {ScalarType::Int, ScalarType::Long, ScalarType::Half,
                                        ScalarType::BFloat16, ScalarType::Float};
 
@@ -55,8 +62,8 @@ inline int64_t row_width(const Tensor& tensor) {
   return width;
 }
 
-inline std::vector<int64_t> with_rows(const Tensor& tensor, int64_t rows) {
-  std::vector<int64_t> shape = tensor.sizes().vec();
+inline Sizes with_rows(const Tensor& tensor, int64_t rows) {
+  Sizes shape = tensor.sizes().vec();
   shape.at(0) = rows;
   return shape;
 }
@@ -77,22 +84,43 @@ class Call final : Workspace {
     if (!holds) fail("expected ", message...);
   }
 
-  // Checks a tensor argument, and returns it contiguous.
-  Tensor input(const char* argument, const Tensor& tensor, Dtypes allowed) const {
+  void check(const char* argument, const Tensor& tensor, Dtypes allowed) const {
     const auto device = tensor.device();
     const ScalarType dtype = tensor.scalar_type();
     expect(device == device_, argument, " on ", device_, ", got ", device);
     expect(std::ranges::count(allowed, dtype), argument, " to have dtype ", allowed, ", got ",
            dtype);
     expect_size(argument, tensor.numel());
+  }
+
+  // Checks a tensor argument, and returns it contiguous.
+  Tensor input(const char* argument, const Tensor& tensor, Dtypes allowed) const {
+    check(argument, tensor, allowed);
     return tensor.is_contiguous() ? tensor : torch::stable::contiguous(tensor);
   }
 
   Tensor input(const char* argument, const Tensor& tensor, Dtypes allowed,
                int64_t dimensions) const {
     Tensor checked = input(argument, tensor, allowed);
+    expect_dimensions(argument, tensor, dimensions);
+    return checked;
+  }
+
+  void expect_dimensions(const char* argument, const Tensor& tensor, int64_t dimensions) const {
     expect(tensor.dim() == dimensions, argument, " to have ", dimensions,
            dimensions == 1 ? " dimension" : " dimensions", ", got ", tensor.dim());
+  }
+
+  void expect_shape(const char* argument, const Tensor& tensor, Shape shape) const {
+    expect(tensor.sizes().equals(shape), argument, " to have shape ", shape, ", got ",
+           tensor.sizes());
+  }
+
+  // An input whose dtype and shape follow from other arguments.
+  Tensor input_like(const char* argument, const Tensor& tensor, const Tensor& like,
+                    Shape shape) const {
+    Tensor checked = input(argument, tensor, {like.scalar_type()});
+    expect_shape(argument, tensor, shape);
     return checked;
   }
 
@@ -153,7 +181,7 @@ class Call final : Workspace {
 
   Tensor output(ScalarType dtype, Shape shape) const {
     const int64_t size = size_of("the result", shape);
-    std::vector<int64_t> strides(shape.size(), 1);
+    Sizes strides(shape.size(), 1);
     for (size_t i = shape.size(); size && i-- > 1;) strides[i - 1] = strides[i] * shape[i];
 
     AtenTensorHandle made;  // stable::new_empty would add a boxed dispatch to every call
@@ -239,6 +267,12 @@ class Call final : Workspace {
       if (&dtype != dtypes.begin()) text << (&dtype + 1 == dtypes.end() ? " or " : ", ");
       print(text, dtype);
     }
+  }
+
+  static void print(std::ostream& text, Shape shape) {
+    text << "[";
+    for (const int64_t& extent : shape) text << (&extent == shape.begin() ? "" : ", ") << extent;
+    text << "]";
   }
 
   static void print(std::ostream& text, torch::stable::Device device) {

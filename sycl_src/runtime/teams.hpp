@@ -60,6 +60,14 @@ struct SubGroup {
     return sycl::bit_cast<T>(words);
   }
 
+  // Combines the values of lanes that are a multiple of `step` apart, within runs of `span` lanes.
+  // Both are powers of two. The order is fixed, which that of SYCL's own reduction is not.
+  template <class T>
+  T combine(T value, uint32_t step, uint32_t span, auto operation) const {
+    for (; step < span; step *= 2) value = operation(value, from_lane(lane ^ step, value));
+    return value;
+  }
+
   // A sub-group can stand in for a WorkGroup, as its only member.
   static constexpr uint32_t kMembers = 1, member = 0;
 

@@ -8,6 +8,7 @@
 #include <limits>
 #include <utility>
 
+#include "primitives/batches.hpp"
 #include "primitives/numbers.hpp"
 #include "primitives/positions.hpp"
 #include "primitives/units.hpp"
@@ -65,26 +66,15 @@ struct Reducer {
   // One work-item's share: every `stride`th element.
   static Value fold(const auto* data, uint32_t from, uint32_t to, uint32_t stride) {
     Value value = Reduction::kOfNothing;
-#pragma unroll 1
-    for (; from < to; from += kPerLane * stride) {
-      Value loaded[kPerLane];
-#pragma unroll
-      for (uint32_t i = 0; i < kPerLane; ++i)
-        loaded[i] = Value(data[std::min(from + i * stride, to - 1)]);
-#pragma unroll
-      for (uint32_t i = 0; i < kPerLane; ++i)
-        value =
-            Reduction::combine(value, from + i * stride < to ? loaded[i] : Reduction::kOfNothing);
-    }
+    fold_in_batches<kPerLane>(
+        from, to, stride, [&](uint32_t at) { return Value(data[at]); }, Reduction::kOfNothing,
+        [&](Value next) { value = Reduction::combine(value, next); });
     return value;
   }
 
-  // By hand, because SYCL leaves the order of its own reduction open.
   static Value across(SubGroup group, Value value) {
-#pragma unroll
-    for (uint32_t distance = 1; distance < kLanes; distance *= 2)
-      value = Reduction::combine(value, group.from_lane(group.lane ^ distance, value));
-    return value;
+    return group.combine(value, 1, kLanes,
+                         [](Value a, Value b) { return Reduction::combine(a, b); });
   }
 };
 
