@@ -190,7 +190,7 @@ def test_arguments_of_every_kind_reach_a_cell(checkout):
     with_scale_built(checkout)
     cell = """%%sycl
         std::tuple<Tensor, int64_t> pick(const Call& call, std::vector<Tensor> tensors,
-            std::optional<Tensor> other, std::vector<int64_t> at, bool last, std::string text) {
+            std::optional<Tensor> other, std::vector<int64_t> at, bool last, Text text) {
           return {other.value_or(tensors[at[last]]), text.size()};
         }
         FBGEMM_XPU_OPERATOR(pick, "pick.one(Tensor[] tensors, Tensor? other, int[] at, bool last, "

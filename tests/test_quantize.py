@@ -36,7 +36,13 @@ REFERENCES = {
 def example(name):
     dtype = float16 if "Half" in name.replace("SBHalf", "") else float32
     make = partial(quantize_arguments, name, width=16, dtype=dtype, device="cpu")
-    return Example(name, make, "", reference=REFERENCES[name], cpu_agrees=FP8_ROWS not in name)
+    return Example(
+        name,
+        make,
+        "",
+        reference=REFERENCES[name],
+        cpu_agrees=FP8_ROWS not in name and (BFLOAT not in name or DEVICE != "cuda"),
+    )
 
 
 class TestContract(Contract):
@@ -51,11 +57,11 @@ def fbgemm_cuda(name, *arguments):
 
 
 def check(name, first, *rest, cuda_can=True):
-    """`cuda_can` is false where FBGEMM's kernel leaves bytes uninitialised, or reads unaligned."""
+    """`cuda_can` is false where FBGEMM's kernel leaves bytes unset, or cannot read these."""
     expected = REFERENCES[name](first, *rest)
     results = [run(name, each, *rest) for each in (first, unaligned(moved(first)))]
     if DEVICE == "cuda" and cuda_can:
-        results.append(fbgemm_cuda(name, first, *rest))
+        results.append(fbgemm_cuda(name, first, *rest).view(expected.dtype))
     for result in results:
         assert_same(result, expected)
 
@@ -130,7 +136,9 @@ def test_bfloat16_rounds_ties_away_from_zero():
 @given(matrices())
 def test_bfloat16(values):
     check(f"FloatTo{BFLOAT}", values)
-    check(f"{BFLOAT}ToFloat", values.bfloat16())
+    rounded = values.bfloat16()
+    check(f"{BFLOAT}ToFloat", rounded, cuda_can=False)
+    assert_same(run(f"{BFLOAT}ToFloat", rounded.view(float16)), rounded.float())  # from FBGEMM 1.6
 
 
 def test_rows_beyond_the_range_of_half_parameters():

@@ -50,6 +50,8 @@ class Case:
             zip(tensors_in(result), tensors_in(expected), strict=True)
         ):
             theirs = theirs.to(ours.device)
+            if self.operator == "FloatToBfloat16Quantized":
+                theirs = theirs.view(ours.dtype)  # FBGEMM 1.6 calls its result float16
             if self.unordered and number > 0:
                 ours, theirs = ours.flatten().sort().values, theirs.flatten().sort().values
             if ours.shape != theirs.shape or ours.dtype != theirs.dtype:

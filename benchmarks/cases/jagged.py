@@ -115,6 +115,7 @@ SUITES = {
                 ((1500, "skewed", 200, 96), float16),
                 ((50_000, "uniform", 4, 33), bfloat16),
                 ((4, "uniform", 5000, 16), float32),
+                ((1_000_000, "skewed", 1, 1), float32),
             ]
         ),
         *(

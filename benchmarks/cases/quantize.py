@@ -1,11 +1,10 @@
 """Quantizing and dequantizing matrices. The n-bit operators have 4 bits unless a case says so."""
 
-from functools import partial
-
 import torch
 from torch import bfloat16, float16, float32
 
 from ..dense_inputs import quantize_arguments
+from ..inputs import Arguments
 from .case import Case, suffix
 
 _TO_8, _TO_N = "Fused8BitRowwiseQuantized", "FusedNBitRowwiseQuantizedSBHalf"
@@ -15,7 +14,13 @@ def matrix(
     operator: str, rows: int, width: int, dtype: torch.dtype = float32, bits: int = 4
 ) -> Case:
     label = f"{rows} x {width}{suffix(dtype, float32)}" + f" {bits} bits" * (bits != 4)
-    arguments = partial(quantize_arguments, operator, rows, width, dtype, bits=bits)
+
+    def arguments(device: str) -> Arguments:
+        first, *rest = quantize_arguments(operator, rows, width, dtype, device, bits)
+        if operator.startswith("Bfloat16"):  # its dtype depends on FBGEMM's version
+            first = first.view(torch.ops.fbgemm.FloatToBfloat16Quantized(torch.ones(1, 1)).dtype)
+        return first, *rest
+
     return Case(operator, label, arguments, cpu_agrees="Rowwise" not in operator)
 
 

@@ -10,7 +10,7 @@ namespace fbgemm_xpu {
 
 template <class T, class Unit>
 struct Softmax {
-  static constexpr uint32_t kCount = sizeof(Unit) / sizeof(T);
+  static constexpr uint32_t kReads = 1, kCount = sizeof(Unit) / sizeof(T);
 
   const Unit* values;
   Unit* results;
@@ -18,7 +18,7 @@ struct Softmax {
   // GPUs have an instruction for base 2.
   static float exp(float value) { return sycl::exp2(value * 1.44269504f); }
 
-  void operator()(const Strip& strip) const {
+  void operator()(const Strip<T, Unit>& strip) const {
     using Limits = std::numeric_limits<float>;
     // Sums are relative to the largest value so far. That is finite, so masked values give no NaN.
     auto largest = tabulate<kCount>([](uint32_t) { return Limits::lowest(); });
@@ -35,9 +35,9 @@ struct Softmax {
     });
 
     const auto own = largest;
-    strip.combine(largest, [](float one, float other) { return sycl::fmax(one, other); });
+    largest = strip.combine(largest, [](float one, float other) { return sycl::fmax(one, other); });
     sums = tabulate<kCount>([&](uint32_t i) { return sums[i] * exp(own[i] - largest[i]); });
-    strip.combine(sums, std::plus());
+    sums = strip.combine(sums, std::plus());
     const auto scales = tabulate<kCount>([&](uint32_t i) { return 1 / sums[i]; });
     strip.fill(results, load, [&](Unit unit) {
       const auto next = widen<T>(unit);
@@ -48,6 +48,8 @@ struct Softmax {
 
 template <class T, class Unit>
 struct SoftmaxBackward {
+  static constexpr uint32_t kReads = 2;
+
   struct Pair {
     Unit grad, output;
   };
@@ -55,7 +57,7 @@ struct SoftmaxBackward {
   const Unit *grads, *outputs;
   Unit* results;
 
-  void operator()(const Strip& strip) const {
+  void operator()(const Strip<T, Unit>& strip) const {
     UnitSum<T, Unit> dot;
     const auto load = [&](uint32_t row) {
       return Pair{grads[strip.at(row)], outputs[strip.at(row)]};
@@ -64,7 +66,7 @@ struct SoftmaxBackward {
       const auto grad = widen<T>(pair.grad), output = widen<T>(pair.output);
       dot.add(tabulate<grad.size()>([&](uint32_t i) { return grad[i] * output[i]; }));
     });
-    strip.combine(dot.sums, std::plus());
+    dot.sums = strip.combine(dot.sums, std::plus());
     strip.fill(results, load, [&](Pair pair) {
       const auto grad = widen<T>(pair.grad), output = widen<T>(pair.output);
       return narrow<T, Unit>([&](uint32_t i) { return (grad[i] - dot.sums[i]) * output[i]; });

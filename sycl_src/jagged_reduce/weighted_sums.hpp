@@ -8,6 +8,8 @@ namespace fbgemm_xpu {
 
 template <class T, class Unit>
 struct WeightedSums {
+  static constexpr uint32_t kReads = 1;
+
   struct Term {
     Unit unit;
     float weight;
@@ -19,7 +21,7 @@ struct WeightedSums {
   Divisor head_width;  // in units
   uint32_t heads, max_length;
 
-  void operator()(const Strip& strip) const {
+  void operator()(const Strip<T, Unit>& strip) const {
     const uint32_t first =
         (strip.list * heads + head_width.divide(strip.column).quotient) * max_length;
     UnitSum<T, Unit> sum;
@@ -30,7 +32,7 @@ struct WeightedSums {
       const auto value = widen<T>(term.unit);
       sum.add(tabulate<value.size()>([&](uint32_t i) { return value[i] * term.weight; }));
     });
-    strip.combine(sum.sums, std::plus());
+    sum.sums = strip.combine(sum.sums, std::plus());
     if (strip.first_row == 0 && strip.column < strip.width)
       sums[strip.list * strip.width + strip.column] = sum.rounded();
   }
@@ -85,7 +87,7 @@ struct WeightedSumsBackward {
 #pragma unroll 1
       for (uint32_t at = member; at < head_width; at += team)
         value_grads[start_of(row) + at] = Unit{};
-    rows.clear_unlisted(group, sub_groups, value_grads);
+    rows.clear_unlisted(group.index, group.lane, sub_groups, value_grads);
   }
 };
 

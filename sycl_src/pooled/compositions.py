@@ -70,16 +70,22 @@ def merge_pooled_embeddings(
 @composition("(Tensor[] input_tensors, Device target_device) -> Tensor")
 def sum_reduce_to_one(tensors: Tensors, device: torch.device) -> Tensor:
     """Each device adds its own first, so that it sends one tensor."""
-    sums: dict[torch.device, Tensor] = {}
+    kinds = [(each.shape, each.dtype) for each in tensors]
+    if kinds.count(kinds[0]) < len(kinds):
+        raise RuntimeError(
+            "fbgemm::sum_reduce_to_one: expected input_tensors to share a shape and dtype, "
+            f"got {kinds}"
+        )
+    by_device: dict[torch.device, Tensors] = {}
     for each in tensors:
-        if each.shape != tensors[0].shape or each.dtype != tensors[0].dtype:
-            raise RuntimeError(
-                "fbgemm::sum_reduce_to_one: expected input_tensors to share a shape and dtype, got "
-                f"{list(tensors[0].shape)} {tensors[0].dtype} and {list(each.shape)} {each.dtype}"
-            )
-        earlier = sums.get(each.device)
-        sums[each.device] = each if earlier is None else earlier + each
-    return functools.reduce(torch.add, _moved([*sums.values()], device))
+        by_device.setdefault(each.device, []).append(each)
+    return _sum(_moved(list(map(_sum, by_device.values())), device))
+
+
+def _sum(tensors: Tensors) -> Tensor:
+    if len(tensors) == 1:
+        return tensors[0]
+    return functools.reduce(Tensor.add_, tensors[2:], tensors[0] + tensors[1])
 
 
 def _moved(tensors: Tensors, device: torch.device) -> Tensors:

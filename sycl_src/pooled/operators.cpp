@@ -82,7 +82,7 @@ FBGEMM_XPU_OPERATOR(
     "Tensor in_shapes, Tensor out_shapes, SymInt[] out_lengths, bool reverse=False) "
     "-> Tensor[]");
 
-using Names = std::vector<std::vector<std::string>>;
+using Names = std::vector<std::vector<Text>>;
 using Words = std::vector<int32_t>;
 
 std::tuple<Tensor, Tensor, Tensor, Sizes> regroup_arguments(const Call& call, Tensor /*on_device*/,

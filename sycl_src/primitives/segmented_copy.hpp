@@ -15,7 +15,6 @@
 //   T value(Source source, uint32_t position) const;  // only asked within a valid segment
 //   static constexpr bool kValueLoops = true;         // optional: calls of `value` cannot overlap
 //   static constexpr bool kValueReadsNothing = true;  // optional
-//   static constexpr bool kValueReadsSeveral = true;  // optional
 // Starts, ends and positions refer to the output. They are checked here, so they may be anything.
 #pragma once
 #include <algorithm>

@@ -1,7 +1,7 @@
 // The arithmetic of each format. It rounds where FBGEMM's CUDA kernels do, so that the bytes agree.
 //
-// A codec for rows has `Row fit(float lowest, float highest) const`. A `Row` has the two
-// `parameters` to store, and `uint32_t encode(float) const`.
+// A codec for rows has `bits`, and `Row fit(float lowest, float highest) const`. A `Row` has the
+// two `parameters` to store, and `uint32_t encode(float) const`, which gives the code plus `kZero`.
 #pragma once
 #include "primitives/numbers.hpp"
 #include "quantize/kernels.hpp"
@@ -39,27 +39,34 @@ inline Fp8 fp8_of_rows(const kernels::RowFormat& format) {
 // The parameters are the scale and the bias.
 template <class Parameter>
 struct IntegerRow {
+  // The bits of 2^23. Its last place is 1, so adding it rounds to an integer.
+  static constexpr uint32_t kZero = 0x4b000000;
+
   std::array<Parameter, 2> parameters;
   float inverse_scale, levels;
 
   uint32_t encode(float value) const {
-    const float scaled = (value - float(parameters[1])) * inverse_scale;
-    // The last place of 2^23 is 1, so the sum rounds to an integer.
-    return bits_of(sycl::fmin(sycl::fmax(scaled, 0.f), levels) + 0x1p23f) - bits_of(0x1p23f);
+    float scaled = sycl::fmax((value - float(parameters[1])) * inverse_scale, 0.f);
+    if (sizeof(Parameter) < sizeof(float))
+      scaled = sycl::fmin(scaled, levels);  // they were rounded
+    return bits_of(scaled + sycl::bit_cast<float>(kZero));
   }
 };
 
 struct WithFloatParameters {
+  static constexpr uint32_t bits = 8;
+
   IntegerRow<float> fit(float lowest, float highest) const {
     const float range = highest - lowest;
-    return {{range / 255, lowest}, 255 / (range + kTinyRange), 255};
+    return {{range / 255, lowest}, 255 / (range + kTinyRange)};
   }
 };
 
 struct WithHalfParameters {
-  float levels;
+  uint32_t bits;
 
   IntegerRow<Half> fit(float lowest, float highest) const {
+    const float levels = (1 << bits) - 1;
     const Half bias(lowest), step((highest - float(bias)) / levels);
     const Half scale = float(step) == 0 ? Half(1) : step;
     return {{scale, bias}, 1 / float(scale), levels};
@@ -67,7 +74,11 @@ struct WithHalfParameters {
 };
 
 struct ScaledFp8 {
+  static constexpr uint32_t bits = 8;
+
   struct Row {
+    static constexpr uint32_t kZero = 0;
+
     std::array<float, 2> parameters;
     Fp8 fp8;
 

@@ -50,8 +50,8 @@ template <class T, class Conversion>
 void convert(const Stream& stream, Conversion conversion, Buffer values, Buffer results) {
   using Body = Convert<T, Conversion>;
   const Body body{values.as<T>(), results.as<typename Body::Result>(), values.size, conversion};
-  launch(stream, divide_up(values.size, 4 * Body::kTile),
-         AlignedOrNot<Body>{body, holds_quads(body.values, values.size)});
+  launch_aligned_or_not(stream, divide_up(values.size, 4 * Body::kTile), body,
+                        holds_quads(body.values, values.size));
 }
 
 }  // namespace fbgemm_xpu

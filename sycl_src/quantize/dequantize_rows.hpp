@@ -1,5 +1,5 @@
-// A sub-group owns a tile of the result's quads, whatever rows they lie in. Each quad's lane reads
-// its row's parameters for itself, which the cache makes cheap.
+// A work-item owns a few quads of one row, spread evenly over it. So it reads the row's parameters
+// once, and neighbours take neighbouring quads at any width.
 #pragma once
 #include "primitives/batches.hpp"
 #include "primitives/divisor.hpp"
@@ -9,17 +9,13 @@ namespace fbgemm_xpu {
 
 template <class T, class Decoder>
 struct DequantizeRows {
-  static constexpr uint32_t kBatch = 4, kTile = kBatch * kLanes;
-
-  struct Loaded {
-    uint32_t codes, scale, bias;
-  };
+  static constexpr uint32_t kPerItem = 8 / sizeof(T);
 
   const uint8_t* input;
   T* values;
-  uint32_t input_bytes, all_quads, width, row_bytes, bits;
+  uint32_t input_bytes, rows, width, row_bytes, bits;
   uint32_t codes_at, scale_at, bias_at;  // in a row; two halves share a word
-  Divisor quads;                         // in a row
+  Divisor items;                         // in a row
   Decoder decoder;
 
   // Four bytes from `position`, which `kAligned` rounds down to a word.
@@ -32,26 +28,28 @@ struct DequantizeRows {
 
   template <bool kAligned>
   void run(SubGroup group) const {
-    const auto load = [&](uint32_t index) {
-      const auto [row, quad] = quads.divide(index);
-      const uint32_t start = row * row_bytes, codes = start + codes_at + quad * (bits / 2);
-      return Loaded{read<kAligned>(codes) >> (kAligned ? codes % 4 * 8 : 0),
-                    read<kAligned>(start + scale_at), read<kAligned>(start + bias_at)};
-    };
-    const auto store = [&](uint32_t index, Loaded loaded) {
-      const auto halves = widen<Half>(loaded.scale);
-      const float scale = scale_at == bias_at ? halves[0] : sycl::bit_cast<float>(loaded.scale);
-      const float bias = scale_at == bias_at ? halves[1] : sycl::bit_cast<float>(loaded.bias);
-      const auto element = [&](uint32_t i) {
-        return decoder.decode(loaded.codes >> i * bits & (1 << bits) - 1, scale, bias);
+    const auto [row, first] = items.divide(group.index * kLanes + group.lane);
+    if (row >= rows) return;
+    const uint32_t start = row * row_bytes, quads = divide_up(width, 4);
+    const auto codes = load_batch<kPerItem>(first, quads, items.value(), [&](uint32_t quad) {
+      const uint32_t at = start + codes_at + quad * (bits / 2);
+      return read<kAligned>(at) >> (kAligned ? at % 4 * 8 : 0);
+    });
+    const auto floats = sycl::bit_cast<std::array<float, 2>>(
+        std::array{read<kAligned>(start + scale_at), read<kAligned>(start + bias_at)});
+    const auto [scale, bias] = scale_at == bias_at ? widen<Half>(floats[0]) : floats;
+#pragma unroll
+    for (uint32_t i = 0; i < kPerItem; ++i) {
+      const uint32_t quad = first + i * items.value();
+      if (quad >= quads) break;
+      const auto element = [&](uint32_t j) {
+        return decoder.decode(codes[i] >> j * bits & (1 << bits) - 1, scale, bias);
       };
-      if (kAligned || width % 4 == 0) return write_quad<true>(values, index, 0, element);
-      const auto [row, quad] = quads.divide(index);
-      write_quad<false>(values + row * width, quad, width, element);
-    };
-    const uint32_t first = group.index * kTile;
-    store_in_batches<kBatch>(first + group.lane, std::min(first + kTile, all_quads), kLanes, load,
-                             store);
+      if (!kAligned && width % 4)
+        write_quad<false>(values + row * width, quad, width, element);
+      else
+        write_quad<true>(values + row * width, quad, width, element);
+    }
   }
 };
 
@@ -59,22 +57,25 @@ template <class T, class Decoder>
 void dequantize_rows_as(const Stream& stream, const kernels::RowFormat& format, Decoder decoder,
                         Buffer input, Buffer values) {
   using Body = DequantizeRows<T, Decoder>;
-  const uint32_t both = 2 * format.parameter_bytes, quads = divide_up(format.width, 4);
+  const uint32_t rows = input.size / format.row_bytes,
+                 items = items_for_row(stream, rows, format.width, Body::kPerItem,
+                                       64 / sizeof(Quad<T>));
+  const uint32_t both = 2 * format.parameter_bytes;
   const uint32_t scale_at = format.parameters_last ? format.row_bytes - both : 0;
   const Body body{input.as<uint8_t>(),
                   values.as<T>(),
                   input.size,
-                  input.size / format.row_bytes * quads,
+                  rows,
                   format.width,
                   format.row_bytes,
                   format.bits,
                   format.parameters_last ? 0 : both,
                   scale_at,
                   scale_at + both - 4,
-                  Divisor(quads),
+                  Divisor(items),
                   decoder};
-  launch(stream, divide_up(body.all_quads, Body::kTile),
-         AlignedOrNot<Body>{body, holds_quads(body.input, format.row_bytes)});
+  launch_aligned_or_not(stream, divide_up(rows * items, kLanes), body,
+                        holds_quads(body.input, format.row_bytes));
 }
 
 }  // namespace fbgemm_xpu

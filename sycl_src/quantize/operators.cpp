@@ -154,7 +154,7 @@ Tensor to_bfloat16(const Call& call, Tensor input) {
 FBGEMM_XPU_OPERATOR(to_bfloat16, "FloatToBfloat16Quantized(Tensor input) -> Tensor");
 
 Tensor from_bfloat16(const Call& call, Tensor input) {
-  input = call.input("input", input, {BFloat16});
+  input = call.input("input", input, {BFloat16, Half});  // FBGEMM 1.6 keeps the bits in a Half
   const Tensor values = call.output(Float, input.sizes());
   kernels::from_bfloat16(call.stream(), buffer(input), buffer(values));
   return values;

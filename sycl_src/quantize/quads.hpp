@@ -27,15 +27,27 @@ void write_quad(T* data, uint32_t quad, uint32_t size, auto element) {
   }
 }
 
-// Runs `body.run<kAligned>(group)`. A branch costs less to build than a second kernel.
-template <class Body>
-struct AlignedOrNot {
-  Body body;
-  bool aligned;
+// How many work-items share a row. Each gets a whole `batch` of quads, unless that would leave the
+// device idle, or fewer than `least` neighbours to fill a stretch of memory together.
+inline uint32_t items_for_row(const Stream& stream, uint32_t rows, uint32_t width, uint32_t batch,
+                              uint32_t least) {
+  const uint32_t quads = divide_up(width, 4);
+  return std::clamp(std::max(least, stream.limits.resident_items / rows), divide_up(quads, batch),
+                    quads);
+}
 
-  void operator()(SubGroup group) const {
-    aligned ? body.template run<true>(group) : body.template run<false>(group);
-  }
+template <class Body, bool kAligned>
+struct WithAlignment {
+  Body body;
+
+  void operator()(SubGroup group) const { body.template run<kAligned>(group); }
 };
+
+// Runs `body.run<aligned>(SubGroup)`.
+template <class Body>
+void launch_aligned_or_not(const Stream& stream, uint32_t count, const Body& body, bool aligned) {
+  aligned ? launch(stream, count, WithAlignment<Body, true>{body})
+          : launch(stream, count, WithAlignment<Body, false>{body});
+}
 
 }  // namespace fbgemm_xpu

@@ -11,11 +11,11 @@ namespace fbgemm_xpu {
 
 template <class T, class Codec>
 struct QuantizeRows {
-  static constexpr uint32_t kBatch = sizeof(T) == 2 ? 8 : 4;
+  static constexpr uint32_t kBatch = 4;
 
   const T* values;
   uint8_t* output;
-  uint32_t rows, width, row_bytes, code_bytes, bits, team_bits;
+  uint32_t rows, width, row_bytes, code_bytes, team_bits;
   Codec codec;
 
   template <bool kAligned>
@@ -58,12 +58,17 @@ struct QuantizeRows {
     for (;; tile = load(first -= tile_size)) {
 #pragma unroll
       for (uint32_t i = 0; i < kBatch; ++i) {
+        if (first + i * team >= quads) break;
         const uint32_t quad = first + member + i * team;
         const auto elements = widen<T>(tile[i]);
         uint32_t packed = 0;
 #pragma unroll
-        for (uint32_t j = 0; j < 4; ++j)
-          if (kAligned || 4 * quad + j < width) packed += fitted.encode(elements[j]) << j * bits;
+        for (uint32_t j = 0; j < 4; ++j) {
+          const uint32_t code =
+              kAligned || 4 * quad + j < width ? fitted.encode(elements[j]) : fitted.kZero;
+          packed += code * (1 << j * codec.bits);
+        }
+        packed -= fitted.kZero;  // that of the others is shifted out of what is stored
         if (quad < quads) store<kAligned>(codes, quad, packed);
       }
       if (first == 0) break;
@@ -73,9 +78,9 @@ struct QuantizeRows {
   template <bool kAligned>
   void store(uint8_t* codes, uint32_t quad, uint32_t packed) const {
     auto* const halves = reinterpret_cast<uint16_t*>(codes);
-    if (bits == 2) {
+    if (codec.bits == 2) {
       codes[quad] = packed;
-    } else if (bits == 4) {
+    } else if (codec.bits == 4) {
       halves[quad] = packed;
     } else if (kAligned || row_bytes % 4 == 0) {
       reinterpret_cast<uint32_t*>(codes)[quad] = packed;
@@ -90,10 +95,9 @@ template <class T, class Codec>
 void quantize_rows_as(const Stream& stream, const kernels::RowFormat& format, Codec codec,
                       Buffer values, Buffer output) {
   using Body = QuantizeRows<T, Codec>;
-  const uint32_t rows = output.size / format.row_bytes, quads = divide_up(format.width, 4);
-  // Each lane gets a whole batch, unless that would leave the device idle.
-  const uint32_t wanted = std::max(divide_up(quads, Body::kBatch),
-                                   std::min(quads, stream.limits.resident_items / rows));
+  const uint32_t rows = output.size / format.row_bytes;
+  const uint32_t wanted =
+      items_for_row(stream, rows, format.width, Body::kBatch, std::min(format.width / 8, 8u));
   const uint32_t team = std::bit_ceil(std::min(wanted, kLanes));
   const Body body{values.as<T>(),
                   output.as<uint8_t>(),
@@ -101,11 +105,10 @@ void quantize_rows_as(const Stream& stream, const kernels::RowFormat& format, Co
                   format.width,
                   format.row_bytes,
                   format.row_bytes - 2 * format.parameter_bytes,
-                  format.bits,
                   uint32_t(std::countr_zero(team)),
                   codec};
-  launch(stream, divide_up(rows, kLanes / team),
-         AlignedOrNot<Body>{body, holds_quads(body.values, format.width)});
+  launch_aligned_or_not(stream, divide_up(rows, kLanes / team), body,
+                        holds_quads(body.values, format.width));
 }
 
 }  // namespace fbgemm_xpu

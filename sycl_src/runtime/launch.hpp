@@ -16,6 +16,12 @@ constexpr uint32_t divide_up(uint32_t dividend, uint32_t divisor) {
   return (dividend + divisor - 1) / divisor;
 }
 
+template <class Kernel>
+typename Kernel::Scratch* scratch_of(sycl::nd_item<1> item) {
+  using Scratch = typename Kernel::Scratch[kGroupSize];
+  return *sycl::ext::oneapi::group_local_memory_for_overwrite<Scratch>(item.get_group());
+}
+
 // SYCL finds kernels by name across the process. This name is unique to the build, so a rebuilt
 // library never runs an older library's code.
 namespace TORCH_EXTENSION_NAME {
@@ -35,9 +41,8 @@ struct EachSubGroup {
         lanes, uint32_t(item.get_group(0)) * per_group + lanes.get_group_linear_id());
     const SubGroup group{lanes, index, lanes.get_local_linear_id()};
     if constexpr (requires { typename Kernel::Scratch; }) {
-      using Scratch = typename Kernel::Scratch[kGroupSize];
-      auto scratch = sycl::ext::oneapi::group_local_memory_for_overwrite<Scratch>(item.get_group());
-      if (index < count) kernel(group, *scratch + lanes.get_group_linear_id() * kLanes);
+      const auto scratch = scratch_of<Kernel>(item);
+      if (index < count) kernel(group, scratch + lanes.get_group_linear_id() * kLanes);
     } else {
       if (index < count) kernel(group);
     }
@@ -56,10 +61,14 @@ struct EachWorkGroup {
     const sycl::sub_group lanes = item.get_sub_group();
     auto slots = sycl::ext::oneapi::group_local_memory_for_overwrite<uint64_t[WorkGroup::kMembers]>(
         item.get_group());
-    kernel(WorkGroup{{lanes, uint32_t(item.get_group(0)), lanes.get_local_linear_id()},
-                     item.get_group(),
-                     lanes.get_group_linear_id(),
-                     *slots});
+    const WorkGroup group{{lanes, uint32_t(item.get_group(0)), lanes.get_local_linear_id()},
+                          item.get_group(),
+                          lanes.get_group_linear_id(),
+                          *slots};
+    if constexpr (requires { typename Kernel::Scratch; })
+      kernel(group, scratch_of<Kernel>(item));
+    else
+      kernel(group);
   }
 #endif
 };
@@ -76,7 +85,7 @@ void launch(const Stream& stream, uint32_t count, const Kernel& kernel) {
          TORCH_EXTENSION_NAME::EachSubGroup<Kernel>{kernel, count, per_group});
 }
 
-// Runs `kernel(WorkGroup)` on `count` work-groups.
+// Runs `kernel(WorkGroup)` on `count` work-groups. A `Scratch` works as above, for each work-item.
 template <class Kernel>
 void launch_work_groups(const Stream& stream, uint32_t count, const Kernel& kernel) {
   if (count == 0) return;

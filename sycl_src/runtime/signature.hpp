@@ -9,6 +9,8 @@
 #include <type_traits>
 #include <vector>
 
+#include "runtime/text.hpp"
+
 namespace fbgemm_xpu::signature {
 
 template <class T, template <class...> class Template>
@@ -29,7 +31,7 @@ std::string of() {
     return "float";
   else if constexpr (is_same_v<T, bool>)
     return "bool";
-  else if constexpr (is_same_v<T, std::string>)
+  else if constexpr (is_same_v<T, Text>)
     return "str";
   else if constexpr (is_same_v<T, void>)
     return "";
@@ -45,7 +47,7 @@ std::string of() {
     }(static_cast<T*>(nullptr));
   else
     static_assert(sizeof(T*) == 0,
-                  "an operator takes a schema's int as int64_t, and float as double");
+                  "an operator takes a schema's int as int64_t, float as double and str as Text");
 }
 
 }  // namespace fbgemm_xpu::signature
