@@ -43,7 +43,7 @@ def newest_definitions(oldest_first: Iterable[Loaded]) -> dict[str, Operator]:
             if not library.cell and families.setdefault(name, library) is not library:
                 raise SourceError(
                     f"Both {families[name].name} and {library.name} declare {name}.",
-                    fix=f"Rename or remove one in {library.root}.",
+                    fix="Rename or remove one.",
                 )
             scripts = operators.get(name, operator).scripts | operator.scripts
             operators[name] = replace(operator, scripts=scripts)

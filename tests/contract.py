@@ -38,6 +38,7 @@ class Example:
     ignored: str = ""
     cpu_agrees: bool = True
     tolerance: float = 0
+    too_many: int = 2**31  # elements in an argument
 
     def __str__(self):
         return f"{self.name}-{self.variant}".rstrip("-")
@@ -250,10 +251,11 @@ class Contract:
                 example.operator(*example.replacing(name, moved(tensor.cfloat())))
 
     @checks_arguments
-    def test_refuses_more_than_2_to_the_31_elements(self, example):
+    def test_refuses_too_many_elements(self, example):
         for name, tensor in example.tensors().items():
-            huge = moved(tensor.flatten()[:1]).expand(2**31)
-            with pytest.raises(RuntimeError, match=f"{example.name}: expected .*{name}.* {2**31}"):
+            huge = moved(tensor.flatten()[:1]).expand(example.too_many)
+            message = f"{example.name}: expected .*{name}.* {example.too_many}"
+            with pytest.raises(RuntimeError, match=message):
                 example.operator(*example.replacing(name, huge))
 
     @pytest.mark.only.with_args(lambda example: example.positions)

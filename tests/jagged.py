@@ -38,4 +38,5 @@ def jagged_example(name, reference, positions, dimensions=1, longest=9, **option
             lengths.append(torch.randint(13, (int(lengths[0].sum()),)))
         return jagged_arguments(name, lengths, [longest] * dimensions, 4, whole)
 
-    return Example(name, make, positions, "nested" * (dimensions > 1), reference, **options)
+    variant = "nested" * (dimensions > 1)
+    return Example(name, make, positions, variant, reference, too_many=2**32, **options)

@@ -9,7 +9,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch import bfloat16, float16, float32, float64, int32, int64, tensor
 
-import fbgemm_xpu_jit
 from benchmarks.dense_inputs import jagged_arguments
 from benchmarks.inputs import offsets_of
 
@@ -279,7 +278,8 @@ OFFSETS, VALUES, DENSE = [ints(0, 1, 3)], whole(3, 4), whole(2, 5, 4)
         (PAD, (VALUES, OFFSETS * 6, [1] * 6), "offsets to have 1 to 5 tensors, got 6"),
         (PAD, (VALUES, OFFSETS, [1, 1]), "max_lengths to have 1 entries"),
         (PAD, (VALUES, OFFSETS, [-1]), "max_lengths to be of size 0 to"),
-        (PAD, (VALUES, OFFSETS, [2**29]), "the result to be of size 0 to"),
+        (PAD, (VALUES, OFFSETS, [2**29]), r"the result to be of size 0 to 2\^32 - 1"),
+        (PAD, (VALUES, [ints(0)], [2**29]), r"a dense list to be of size 0 to 2\^31 - 1"),
         (PAD, (DENSE, OFFSETS, [1]), "values to have 1 or 2 dimensions, got 3"),
         (PAD, (VALUES.int(), OFFSETS, [1], math.nan), "padding_value to be a number"),
         (UNPAD, (VALUES, OFFSETS), "dense to have 3 dimensions, got 2"),
@@ -318,6 +318,13 @@ def test_refusals(name, arguments, message):
         run(name, *arguments)
 
 
+def test_a_compiled_graph_knows_that_results_are_contiguous():
+    arguments = moved((VALUES.T.contiguous().T, OFFSETS, DENSE))
+    report = torch.library.opcheck(ops.jagged_dense_elementwise_mul_forward.default, arguments)
+    assert set(report.values()) == {"SUCCESS"}
+
+
+@pytest.mark.filterwarnings("error:.*may not alias any inputs")
 def test_a_compiled_attention_block_matches_the_cpu():
     def attend(values, weights, offsets):
         padded = ops.jagged_to_padded_dense(values @ weights, [offsets], [6])
@@ -341,16 +348,11 @@ def test_a_compiled_attention_block_matches_the_cpu():
         torch.testing.assert_close(actual, step(attend, *arguments), rtol=1e-4, atol=1e-4)
 
 
-def test_a_result_of_more_than_2_to_the_31_elements_is_refused_by_name():
-    with pytest.raises(RuntimeError, match=f"{PAD}_forward: expected the result to be of size"):
-        run(PAD, whole(1025, 64), [torch.arange(1026)], [32768])
-
-
 @pytest.mark.large
-def test_the_last_row_of_the_largest_result():
-    values = torch.randn(1023, 64, device=DEVICE)
-    offsets = [torch.arange(1024, device=DEVICE)]
-    padded = ops.jagged_to_padded_dense(values, offsets, [32768], 0.5)
-    assert torch.equal(padded[:, 0], values) and (padded[-1, 1:] == 0.5).all()
-    assert torch.equal(ops.dense_to_jagged(padded, offsets)[0], values)
-    fbgemm_xpu_jit.check()
+def test_the_last_row_of_a_dense_tensor_of_more_than_2_to_the_31_elements():
+    offsets = [3 * torch.arange(1026, device=DEVICE)]
+    for width in 64, 65:  # in wide units, and element by element
+        values = torch.randn(1025 * 3, width, device=DEVICE)
+        padded = ops.jagged_to_padded_dense(values, offsets, [32768], 0.5)
+        assert torch.equal(padded[:, :3].flatten(0, 1), values) and (padded[-1, 3:] == 0.5).all()
+        assert torch.equal(ops.dense_to_jagged(padded, offsets)[0], values)

@@ -114,6 +114,11 @@ def test_softmax_of_masked_and_extreme_values(dtype):
     torch.testing.assert_close(result, values.double().softmax(0).to(dtype), equal_nan=True)
 
 
+def test_lists_without_rows_are_a_fault():
+    with pytest.raises(RuntimeError, match=f"{SOFTMAX}_forward: a call was given"):
+        run(SOFTMAX, whole(0, 4), ints(0, 2), 3)
+
+
 def test_weights_past_the_end_of_a_list_are_not_used():
     weights = tensor([[2, math.nan], [math.inf, math.nan]])
     assert run(WEIGH, weights, tensor([[3.0]]), ints(0, 1, 1)).tolist() == [[6], [0]]

@@ -3,6 +3,7 @@
 from functools import partial
 from itertools import accumulate
 
+import psutil
 import pytest
 import torch
 from hypothesis import given
@@ -142,6 +143,14 @@ def test_regroup_and_its_gradient(layout, dtype, repeats):
 def test_moves_may_come_in_any_order():
     pooled, moves, *rest = with_table(9)
     assert_same(run(MULTI, pooled, moves.flip(0), *rest), follow_moves(pooled, moves, *rest))
+
+
+def test_keys_leak_no_memory():
+    process, key, anchor = psutil.Process(), "k" * 2**20, moved(whole(1))
+    before = process.memory_info().rss
+    for _ in range(200):
+        ops.kt_regroup_arguments(anchor, [[key]], [[4]], [[key]])
+    assert process.memory_info().rss - before < 100 * len(key)
 
 
 def test_many_rows():

@@ -114,6 +114,30 @@ def test_a_failure_names_the_users_line_and_swaps_nothing(editing):
     )
 
 
+def test_a_composition_is_added_edited_and_removed(editing):
+    editing(
+        """
+        script, values = tree / "scale/compositions.py", torch.ones(1, device="xpu")
+        text = (
+            "import torch; from fbgemm_xpu_jit.declarations import composition\\n"
+            "@composition('(Tensor values) -> Tensor')\\n"
+            "def grow(values): return values * torch.ops.fbgemm.scale(values.detach(), {})"
+        )
+        for factor in 3, 40:
+            script.write_text(text.format(factor))
+            assert reload() and operators() == ["grow", "scale"]
+            leaf = values.clone().requires_grad_()
+            assert torch.autograd.grad(torch.ops.fbgemm.grow(leaf), leaf)[0].item() == factor
+            with torch.inference_mode():
+                assert torch.ops.fbgemm.grow(values).item() == factor
+        script.unlink()
+        assert reload() and operators() == ["scale"]
+        with pytest.raises(NotImplementedError):
+            torch.ops.fbgemm.grow(values)
+        """
+    )
+
+
 def test_only_the_families_that_an_edit_reaches_are_rebuilt(editing):
     editing(
         """

@@ -1,14 +1,17 @@
-"""TorchRec's own KeyedJaggedTensor gives on the device what it gives on the CPU."""
+"""TorchRec's own tensors and modules give on the device what they give on the CPU."""
 
 import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from torchrec.sparse.jagged_tensor import KeyedJaggedTensor
+from torchrec.modules.regroup import KTRegroupAsDict
+from torchrec.sparse.jagged_tensor import JaggedTensor, KeyedJaggedTensor, KeyedTensor, regroup_kts
 
 from benchmarks.inputs import draw_lengths
 
-from .device import DEVICE, assert_same
+from .contract import assert_same_gradients
+from .device import DEVICE, assert_same, moved
+from .samples import ints, whole
 
 KEYS = ["user", "item", "query", "site"]
 
@@ -86,3 +89,34 @@ def test_learned_weights_get_their_gradient_through_a_permute(strides):
     batch.permute([3, 3, 1]).weights().sum().backward()
     uses = torch.tensor([0.0, 1, 0, 2]).repeat_interleave(torch.tensor(batch.length_per_key()))
     assert_same(batch.weights().grad, uses)
+
+
+ONCE_EACH, WITH_A_REPEAT = (
+    [["site", "user"], ["query", "item"]],
+    [["site", "user"], ["user"], ["item", "query"]],
+)
+
+
+def as_dict(tensors, groups):
+    return list(KTRegroupAsDict(groups, KEYS[: len(groups)])(tensors).values())
+
+
+@pytest.mark.parametrize("regroup", [KeyedTensor.regroup, regroup_kts, as_dict])
+@pytest.mark.parametrize("groups", [ONCE_EACH, WITH_A_REPEAT])
+def test_regrouping_and_its_gradient(regroup, groups):
+    def call(first, second):
+        tensors = [KeyedTensor(KEYS[:2], [4, 16], first), KeyedTensor(KEYS[2:], [3, 8], second)]
+        return regroup(tensors, groups)
+
+    arguments = whole(6, 20), whole(6, 11)
+    assert_same(call(*moved(arguments)), call(*arguments))
+    assert_same_gradients(call, call, arguments)
+
+
+def test_padding_a_jagged_tensor():
+    def call(values, lengths):
+        return JaggedTensor(values, lengths=lengths).to_padded_dense(3, padding_value=0.5)
+
+    arguments = whole(7), ints(2, 0, 5)
+    assert_same(call(*moved(arguments)), call(*arguments))
+    assert_same_gradients(call, call, arguments)

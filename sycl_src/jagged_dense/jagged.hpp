@@ -48,10 +48,11 @@ class Jagged {
 
   // Checks `[batch][max_lengths...][width]`, and returns it contiguous.
   Tensor dense(const char* name, const Tensor& tensor, Dtypes dtypes, bool has_width = true) const {
-    Tensor checked = call_.input(name, tensor, dtypes, 1 + offsets_.size() + has_width);
+    call_.check(name, tensor, dtypes, kernels::kDenseSizeBits);
+    call_.expect_dimensions(name, tensor, 1 + offsets_.size() + has_width);
     call_.expect(tensor.size(0) == batch(), name, " to have a batch of ", batch(),
                  ", as the offsets give, got ", tensor.size(0));
-    return checked;
+    return made_contiguous(tensor);
   }
 
   // The same, for one that goes with these values.
@@ -64,6 +65,8 @@ class Jagged {
 
   kernels::JaggedLayout layout(const Tensor& values, const Tensor& dense) const {
     call_.expect_size("the jagged rows", values.size(0));
+    call_.size_of("the dense lists", dense.sizes().slice(0, offsets_.size()));
+    call_.size_of("a dense list", dense.sizes().slice(offsets_.size()));
     kernels::JaggedLayout made{.dimensions = uint32_t(offsets_.size()),
                                .rows = uint32_t(values.size(0)),
                                .width = uint32_t(row_width(values))};
@@ -72,11 +75,15 @@ class Jagged {
     return made;
   }
 
+  Tensor new_dense(const Tensor& like, Shape shape) const {
+    return call_.output(like.scalar_type(), shape, kernels::kDenseSizeBits);
+  }
+
   Tensor pad(const Tensor& values, Shape max_lengths, double padding = 0) const {
     Sizes shape{batch()};
     for (const Shape part : {max_lengths, values.sizes().slice(1)})
       shape.insert(shape.end(), part.begin(), part.end());
-    const Tensor dense = call_.output(values, shape);
+    const Tensor dense = new_dense(values, shape);
     kernels::pad(call_.stream(), layout(values, dense), buffer(values),
                  padding_bits(call_, padding, values), buffer(dense));
     return dense;

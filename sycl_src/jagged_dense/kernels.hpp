@@ -6,6 +6,10 @@ namespace fbgemm_xpu::kernels {
 
 inline constexpr uint32_t kMaxJaggedDimensions = 5;
 
+// Padding makes a dense tensor large. Kernels never compare or divide its positions, so those may
+// use every bit, as long as its lines and their number keep to the usual limit.
+inline constexpr int kDenseSizeBits = 32;
+
 // How jagged values, `[rows][width]`, lie in a dense tensor, `[batch][max_lengths...][width]`.
 struct JaggedLayout {
   uint32_t dimensions;

@@ -43,13 +43,13 @@ FBGEMM_XPU_OPERATOR(pack,
 
 Tensor pack_backward(const Call& call, Tensor grad, Tensor lengths, int64_t rows,
                      int64_t max_length) {
-  grad = call.input("data", grad, kNumberTypes);
+  call.check("data", grad, kNumberTypes, kernels::kDenseSizeBits);
   lengths = call.input_1d("lengths", lengths, kIndexTypes);
   call.expect(grad.dim() >= 2 && grad.size(0) == lengths.numel() && grad.size(1) == max_length,
               "data to have a shape that starts with ", lengths.numel(), " lengths and max_length ",
               max_length, ", got ", grad.sizes());
   call.expect_size("total_length", rows);
-  return Jagged(call, "lengths", {offsets_of(call, lengths)}).unpad(grad, rows);
+  return Jagged(call, "lengths", {offsets_of(call, lengths)}).unpad(made_contiguous(grad), rows);
 }
 FBGEMM_XPU_OPERATOR(pack_backward,
                     "pack_segments_backward(Tensor data, Tensor lengths, SymInt total_length, "

@@ -82,7 +82,8 @@ Tensor add_two(const Call& call, Tensor values, Tensors offsets, Tensor dense, T
   const Operands operands(call, values, std::move(offsets), "y_0", dense);
   if (values.scalar_type() == ScalarType::BFloat16 && addend.scalar_type() == ScalarType::Float)
     addend = torch::stable::to(addend, ScalarType::BFloat16);  // the one mix that FBGEMM takes
-  addend = call.input_like("y_1", addend, dense, dense.sizes());
+  addend = operands.jagged.dense("y_1", addend, {dense.scalar_type()});
+  call.expect_shape("y_1", addend, dense.sizes());
   return operands.combine({.addend = buffer(addend)});
 }
 FBGEMM_XPU_OPERATOR(add_two,
@@ -100,7 +101,7 @@ std::tuple<Tensor, Tensor> multiply_backward(const Call& call, Tensor grad, Tens
                                              Tensor dense, Tensor values) {
   const Operands operands(call, values, std::move(offsets), "y", dense, kGradientTypes);
   grad = call.input_like("grad_output", grad, values, values.sizes());
-  const Tensor dense_grad = call.output(dense, dense.sizes());
+  const Tensor dense_grad = operands.jagged.new_dense(dense, dense.sizes());
   kernels::pad_product(call.stream(), operands.jagged.layout(values, dense), buffer(grad),
                        buffer(operands.values), buffer(dense_grad));
   return {operands.combine({.values = buffer(grad), .multiply = true}), dense_grad};

@@ -101,11 +101,11 @@ struct EachStrip {
         strips.divide(group.index * (kGroupSize >> team_bits) + (in_group >> team_bits));
     const uint32_t column = list < rows.count ? strip * across + (item & (across - 1)) : rows.width;
     const Lists::Extent extent = rows.extent(list, rows.fault);
-    body(Strip<T, Unit>{group, scratch, list, column, rows.width, across, team, item >> across_bits,
-                        team >> across_bits, column < rows.width ? extent : Lists::Extent{}});
     if constexpr (requires { body.results; })
       rows.clear_unlisted(group.index * group.kMembers + group.member, group.lane, sub_groups,
                           body.results);
+    body(Strip<T, Unit>{group, scratch, list, column, rows.width, across, team, item >> across_bits,
+                        team >> across_bits, column < rows.width ? extent : Lists::Extent{}});
   }
 };
 

@@ -35,6 +35,8 @@ def kt_regroup_arguments(
     on_device: Tensor, keys: list[list[str]], lengths: list[list[int]], groups: list[list[str]]
 ) -> tuple[object, ...]:
     first_length = dict(reversed([*zip(chain(*keys), chain(*lengths), strict=True)]))
+    if unknown := {*chain(*groups)} - first_length.keys():
+        raise RuntimeError(f"fbgemm::kt_regroup_arguments: groups name unknown keys {unknown}")
     shapes = (sum(map(len, groups)), 6), (len(keys),), (len(groups),)
     widths = [sum(first_length[key] for key in group) for group in groups]
     return *(on_device.new_empty(shape, dtype=torch.int32) for shape in shapes), widths

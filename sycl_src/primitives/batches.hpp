@@ -4,13 +4,9 @@
 #pragma once
 #include <algorithm>
 #include <array>
-
-#include "runtime/types.hpp"
+#include <cstdint>
 
 namespace fbgemm_xpu {
-
-// Stands in for an empty tensor, in a kernel that reads a first element instead of branching.
-inline Buffer readable(Buffer tensor, Buffer stand_in) { return tensor.size ? tensor : stand_in; }
 
 template <uint32_t kBatch>
 auto load_batch(uint32_t from, uint32_t to, uint32_t step, auto load) {

@@ -28,7 +28,13 @@ struct BundleWriter {
   // A row is one element for each lane. A step loads all its rows before it stores the first.
   static constexpr bool kSlow = requires { Segments::kValueLoops; },
                         kFree = requires { Segments::kValueReadsNothing; };
-  static constexpr uint32_t kRowsOfShort = kSlow ? 1 : 5, kRowsOfLong = kSlow ? 1 : 8;
+  static constexpr bool kWide = sizeof(T) > 8;
+  static constexpr uint32_t kRowsOfShort = kSlow   ? 1
+                                           : kWide ? 4
+                                                   : 5,
+                            kRowsOfLong = kSlow   ? 1
+                                          : kWide ? 4
+                                                  : 8;
   static constexpr uint32_t kLongSegment = 8 * kLanes, kTiny = 4;
 
   SubGroup group;

@@ -99,10 +99,10 @@ template <class T, class Segments>
 void segmented_copy(const Stream& stream, const Segments& segments, Buffer output) {
   // A bundle of average segments holds one share. Shares are small, for a short wait, until the
   // launch fills half the device; they then grow, so that fewer bundles are checked.
-  constexpr bool kSlow = BundleWriter<Segments, T>::kSlow;
-  constexpr uint32_t kMinShare = kSlow ? kLanes : 128;
-  constexpr uint32_t kMaxShare = 768;
-  constexpr uint32_t kSharesPerTile = kSlow ? 1 : BundleWriter<Segments, T>::kFree ? 8 : 2;
+  using Writer = BundleWriter<Segments, T>;
+  constexpr uint32_t kMinShare = Writer::kSlow || Writer::kWide ? kLanes : 128;
+  constexpr uint32_t kMaxShare = Writer::kWide ? 128 : 768;
+  constexpr uint32_t kSharesPerTile = Writer::kSlow ? 1 : Writer::kFree ? 8 : 2;
 
   const uint32_t size = output.size, count = segments.count();
   if (size == 0 && count == 0) return;

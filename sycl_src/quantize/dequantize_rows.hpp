@@ -35,13 +35,15 @@ struct DequantizeRows {
       const uint32_t at = start + codes_at + quad * (bits / 2);
       return read<kAligned>(at) >> (kAligned ? at % 4 * 8 : 0);
     });
-    const auto floats = sycl::bit_cast<std::array<float, 2>>(
-        std::array{read<kAligned>(start + scale_at), read<kAligned>(start + bias_at)});
-    const auto [scale, bias] = scale_at == bias_at ? widen<Half>(floats[0]) : floats;
+    const auto parameter = [&](uint32_t at, uint32_t half) {
+      const uint32_t word = read<kAligned>(start + at);
+      return scale_at == bias_at ? widen<Half>(word)[half] : sycl::bit_cast<float>(word);
+    };
+    const float scale = parameter(scale_at, 0), bias = parameter(bias_at, 1);
 #pragma unroll
     for (uint32_t i = 0; i < kPerItem; ++i) {
       const uint32_t quad = first + i * items.value();
-      if (quad >= quads) break;
+      if (i > 0 && quad >= quads) break;  // a test of the first would hold up its load
       const auto element = [&](uint32_t j) {
         return decoder.decode(codes[i] >> j * bits & (1 << bits) - 1, scale, bias);
       };

@@ -3,7 +3,10 @@
 import torch
 from torch import Tensor
 
-_SPARSE_TYPES = {0: torch.float32, 1: torch.float16, 5: torch.bfloat16}
+
+def _sparse_type(number: int) -> torch.dtype:
+    torch._check(number in (0, 1, 5), lambda: f"expected output_dtype 0, 1 or 5, got {number}")
+    return {0: torch.float32, 1: torch.float16, 5: torch.bfloat16}[number]
 
 
 def _with_width(rows: Tensor, width: int, dtype: torch.dtype = torch.uint8) -> Tensor:
@@ -23,7 +26,7 @@ FloatOrHalfToFused8BitRowwiseQuantized = FloatToFP8RowwiseQuantized = (
 def Fused8BitRowwiseQuantizedToFloatOrHalf(
     rows: Tensor, dtype: int = 0, parameters_last: bool = True, floats: bool = True
 ) -> Tensor:
-    return _with_width(rows, rows.shape[-1] - (8 if floats else 4), _SPARSE_TYPES[dtype])
+    return _with_width(rows, rows.shape[-1] - (8 if floats else 4), _sparse_type(dtype))
 
 
 Fused8BitRowwiseQuantizedToFloat = Fused8BitRowwiseQuantizedToFloatOrHalf
@@ -48,7 +51,7 @@ FloatOrHalfToFusedNBitRowwiseQuantizedSBHalf = FloatToFusedNBitRowwiseQuantizedS
 def FusedNBitRowwiseQuantizedSBHalfToFloatOrHalf(
     rows: Tensor, bits: int, dtype: int = 0, *_: bool
 ) -> Tensor:
-    return _with_width(rows, (rows.shape[-1] - 4) * (8 // bits), _SPARSE_TYPES[dtype])
+    return _with_width(rows, (rows.shape[-1] - 4) * (8 // bits), _sparse_type(dtype))
 
 
 FusedNBitRowwiseQuantizedSBHalfToFloat = FusedNBitRowwiseQuantizedSBHalfToFloatOrHalf

@@ -9,10 +9,8 @@
 
 namespace fbgemm_xpu {
 
-template <class T, class Codec>
+template <class T, class Codec, uint32_t kBatch>
 struct QuantizeRows {
-  static constexpr uint32_t kBatch = 4;
-
   const T* values;
   uint8_t* output;
   uint32_t rows, width, row_bytes, code_bytes, team_bits;
@@ -58,7 +56,6 @@ struct QuantizeRows {
     for (;; tile = load(first -= tile_size)) {
 #pragma unroll
       for (uint32_t i = 0; i < kBatch; ++i) {
-        if (first + i * team >= quads) break;
         const uint32_t quad = first + member + i * team;
         const auto elements = widen<T>(tile[i]);
         uint32_t packed = 0;
@@ -94,21 +91,28 @@ struct QuantizeRows {
 template <class T, class Codec>
 void quantize_rows_as(const Stream& stream, const kernels::RowFormat& format, Codec codec,
                       Buffer values, Buffer output) {
-  using Body = QuantizeRows<T, Codec>;
+  constexpr uint32_t kBatch = 4;
   const uint32_t rows = output.size / format.row_bytes;
   const uint32_t wanted =
-      items_for_row(stream, rows, format.width, Body::kBatch, std::min(format.width / 8, 8u));
+      items_for_row(stream, rows, format.width, kBatch, std::min(format.width / 8, 8u));
   const uint32_t team = std::bit_ceil(std::min(wanted, kLanes));
-  const Body body{values.as<T>(),
-                  output.as<uint8_t>(),
-                  rows,
-                  format.width,
-                  format.row_bytes,
-                  format.row_bytes - 2 * format.parameter_bytes,
-                  uint32_t(std::countr_zero(team)),
-                  codec};
-  launch_aligned_or_not(stream, divide_up(rows, kLanes / team), body,
-                        holds_quads(body.values, format.width));
+  const auto run = [&]<uint32_t kQuads, bool kAligned>() {
+    const QuantizeRows<T, Codec, kQuads> body{values.as<T>(),
+                                              output.as<uint8_t>(),
+                                              rows,
+                                              format.width,
+                                              format.row_bytes,
+                                              format.row_bytes - 2 * format.parameter_bytes,
+                                              uint32_t(std::countr_zero(team)),
+                                              codec};
+    launch(stream, divide_up(rows, kLanes / team), WithAlignment<decltype(body), kAligned>{body});
+  };
+  if (!holds_quads(values.as<T>(), format.width))
+    run.template operator()<kBatch, false>();
+  else if (format.width <= 4 * team * kBatch / 2)  // fewer registers, and so more rows at once
+    run.template operator()<kBatch / 2, true>();
+  else
+    run.template operator()<kBatch, true>();
 }
 
 }  // namespace fbgemm_xpu

@@ -54,6 +54,10 @@ inline Buffer buffer(const Tensor& tensor) {
 
 inline Buffer buffer(const Optional& tensor) { return tensor ? buffer(*tensor) : Buffer{}; }
 
+inline Tensor made_contiguous(const Tensor& tensor) {
+  return tensor.is_contiguous() ? tensor : torch::stable::contiguous(tensor);
+}
+
 // The number of elements in each row of the first dimension, even if there is no row.
 inline int64_t row_width(const Tensor& tensor) {
   int64_t width = 1;
@@ -84,19 +88,20 @@ class Call final : Workspace {
     if (!holds) fail("expected ", message...);
   }
 
-  void check(const char* argument, const Tensor& tensor, Dtypes allowed) const {
+  void check(const char* argument, const Tensor& tensor, Dtypes allowed,
+             int size_bits = kSizeBits) const {
     const auto device = tensor.device();
     const ScalarType dtype = tensor.scalar_type();
     expect(device == device_, argument, " on ", device_, ", got ", device);
     expect(std::ranges::count(allowed, dtype), argument, " to have dtype ", allowed, ", got ",
            dtype);
-    expect_size(argument, tensor.numel());
+    expect_size(argument, tensor.numel(), size_bits);
   }
 
   // Checks a tensor argument, and returns it contiguous.
   Tensor input(const char* argument, const Tensor& tensor, Dtypes allowed) const {
     check(argument, tensor, allowed);
-    return tensor.is_contiguous() ? tensor : torch::stable::contiguous(tensor);
+    return made_contiguous(tensor);
   }
 
   Tensor input(const char* argument, const Tensor& tensor, Dtypes allowed,
@@ -149,8 +154,9 @@ class Call final : Workspace {
   }
 
   // Checks a count of elements, such as an argument that gives a result's size.
-  void expect_size(const char* what, int64_t size) const {
-    expect(size >= 0 && size <= kMaxElements, what, " to be of size 0 to 2^31 - 1, got ", size);
+  void expect_size(const char* what, int64_t size, int bits = kSizeBits) const {
+    expect(size >= 0 && size >> bits == 0, what, " to be of size 0 to 2^", bits, " - 1, got ",
+           size);
   }
 
   void expect_segments(const char* what, int64_t count) const {
@@ -167,11 +173,11 @@ class Call final : Workspace {
   }
 
   // The number of elements of a shape, which may come straight from the user.
-  int64_t size_of(const char* what, Shape shape) const {
+  int64_t size_of(const char* what, Shape shape, int bits = kSizeBits) const {
     int64_t size = std::ranges::count(shape, 0) ? 0 : 1;
     for (const int64_t extent : shape) {
       expect_size(what, extent);
-      expect_size(what, size *= extent);
+      expect_size(what, size *= extent, bits);
     }
     return size;
   }
@@ -179,8 +185,8 @@ class Call final : Workspace {
   // An uninitialised, contiguous result with the dtype of `like`.
   Tensor output(const Tensor& like, Shape shape) const { return output(like.scalar_type(), shape); }
 
-  Tensor output(ScalarType dtype, Shape shape) const {
-    const int64_t size = size_of("the result", shape);
+  Tensor output(ScalarType dtype, Shape shape, int size_bits = kSizeBits) const {
+    const int64_t size = size_of("the result", shape, size_bits);
     Sizes strides(shape.size(), 1);
     for (size_t i = shape.size(); size && i-- > 1;) strides[i - 1] = strides[i] * shape[i];
 

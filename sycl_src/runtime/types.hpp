@@ -6,7 +6,8 @@ namespace fbgemm_xpu {
 
 // The indexing rule: a position in a tensor is a uint32_t below 2^31. That leaves room to add two
 // without overflow, and keeps 64-bit arithmetic, which some GPUs emulate, out of kernels.
-inline constexpr int64_t kMaxElements = INT32_MAX;
+inline constexpr int kSizeBits = 31;
+inline constexpr int64_t kMaxElements = (int64_t(1) << kSizeBits) - 1;
 inline constexpr int64_t kMaxSegments = 1 << 29;
 
 enum class Encoding : uint8_t { kInteger, kFloat, kBFloat };
