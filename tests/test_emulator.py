@@ -58,7 +58,8 @@ def test_fbgemm_operators_never_fall_back_to_the_cpu():
         for name in torch._C._dispatch_get_registrations_for_dispatch_key("XPU")
         if name.startswith("fbgemm::") and not name.startswith("fbgemm::_")
     ]
-    assert sorted(with_xpu_kernels) == fbgemm_xpu_jit.operators()
+    fbgemms_composites = ["dense_to_jagged", "jagged_to_padded_dense"]
+    assert sorted(with_xpu_kernels + fbgemms_composites) == fbgemm_xpu_jit.operators()
     with pytest.raises(NotImplementedError, match="'XPU' backend"):
         torch.ops.fbgemm.bottom_k_per_row(torch.ones(1, 1, 1, device="xpu"), torch.ones(1), False)
 
