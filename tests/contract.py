@@ -202,7 +202,7 @@ class Contract:
     @pytest.mark.streams
     def test_runs_on_the_current_stream(self, example):
         arguments, side = moved(example.arguments), torch.Stream(DEVICE)
-        run(example.name, *arguments)
+        example.verify(run(example.name, *arguments))  # the reference takes time, once
         with side:
             moved(example.operator(*arguments), "cpu")  # allocating a stream's first block may wait
         with busy(default := torch.accelerator.current_stream()), side:
