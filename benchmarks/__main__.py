@@ -7,7 +7,6 @@ import itertools
 import json
 import re
 import sys
-from collections.abc import Iterator
 from pathlib import Path
 from statistics import geometric_mean, median
 from typing import Any
@@ -38,15 +37,6 @@ _COLUMNS = {
 }
 
 
-@contextlib.contextmanager
-def fbgemm_cuda_kernels() -> Iterator[None]:
-    nvidia.unload()
-    try:
-        yield
-    finally:
-        nvidia.load()
-
-
 def has_fbgemm_kernel(operator: str, key: str) -> bool:
     """Newer operators are not in every release, and each device lacks a few."""
     keys = key, f"Autograd{key}", "CompositeImplicitAutograd", "CompositeExplicitAutograd"
@@ -64,9 +54,9 @@ def measure(case: Case, device: str, bandwidth: float | None) -> Row:
     sides: dict[str, Any] = {"": (contextlib.nullcontext, call)}
     expected = None
     if device == "cuda":
-        with fbgemm_cuda_kernels():
+        with nvidia.fbgemm_kernels():
             if has_fbgemm_kernel(case.operator, "CUDA"):
-                sides["fbgemm_"] = fbgemm_cuda_kernels, (peer := case.prepared(arguments))
+                sides["fbgemm_"] = nvidia.fbgemm_kernels, (peer := case.prepared(arguments))
                 expected = peer()
     elif case.cpu_agrees and has_fbgemm_kernel(case.operator, "CPU"):
         expected = case.prepared(

@@ -22,18 +22,21 @@ class Operator:
     schema: torch.FunctionSchema
     text: str
     scripts: dict[str, Callable[..., Any]]  # its function in each script that has one
-    composition: Callable[..., Any] | None = None
+    composition: "Composition | None" = None
 
 
 @dataclass(frozen=True)
 class Composition:
     function: Callable[..., Any]
     text: str
+    own_autograd: bool = False  # FBGEMM's autograd kernel does not work on this device
 
 
-def composition(signature: str) -> Callable[[Callable[..., Any]], Composition]:
+def composition(
+    signature: str, own_autograd: bool = False
+) -> Callable[[Callable[..., Any]], Composition]:
     """Makes a function in `compositions.py` an operator of that name, which calls others."""
-    return lambda function: Composition(function, function.__name__ + signature)
+    return lambda function: Composition(function, function.__name__ + signature, own_autograd)
 
 
 def declared(library: Library, handle: ctypes.CDLL) -> dict[str, Operator]:
@@ -47,23 +50,23 @@ def declared(library: Library, handle: ctypes.CDLL) -> dict[str, Operator]:
     handle.operator_schema.restype = handle.operator_signature.restype = ctypes.c_char_p
     handle.operator_kernel.restype = ctypes.c_void_p
     scripts = {script: _run_script(library, script) for script in SCRIPTS}
-    entries: list[tuple[str, int | None, Callable[..., Any] | None]] = [
+    entries: list[tuple[str, int | None, Composition | None]] = [
         (handle.operator_schema(index).decode(), index, None)
         for index in range(handle.operator_count())
     ]
     composed = (each for each in scripts.pop("compositions").values() if type(each) is Composition)
     operators = {}
-    for text, index, function in entries + [(each.text, None, each.function) for each in composed]:
+    for text, index, composite in entries + [(each.text, None, each) for each in composed]:
         try:
             schema = torch._C.parse_schema(text)
         except RuntimeError as error:
             raise SourceError(f"The schema {text!r} is malformed:{error}") from None
         name = f"{schema.name}.{schema.overload_name}".rstrip(".")
-        _require_callable(schema, None if function else handle.operator_signature(index).decode())
+        _require_callable(schema, None if composite else handle.operator_signature(index).decode())
         if name in operators:
             raise SourceError(f"{name} is declared twice in {library.name}.")
         own = {script: each[schema.name] for script, each in scripts.items() if schema.name in each}
-        operators[name] = Operator(handle, index, schema, text, own, function)
+        operators[name] = Operator(handle, index, schema, text, own, composite)
     return operators
 
 

@@ -5,7 +5,7 @@ import threading
 import time
 from pathlib import Path
 
-from . import faults, libraries, registry, sanitizer
+from . import faults, libraries, registry, sanitizer, unsupported
 from .cache import obtain, open_library
 from .errors import SetupError
 from .libraries import Cell, Library
@@ -33,6 +33,7 @@ def start(target: Target) -> None:
     global _target
     sanitizer.prepare()
     registry.import_fbgemm()
+    unsupported.register()
     _target = target
     reload()
 

@@ -37,10 +37,11 @@ def supply(name: str, operator: Operator, dispatch_key: str, standalone: bool) -
     device, autograd_key = dispatch_key.lower(), f"Autograd{dispatch_key}"
 
     if composition:
-        library.impl(name, composition, dispatch_key)
-        if not _has_kernel(overload, "Autograd"):  # FBGEMM's is C++, and so faster
-            library.impl(name, composition, autograd_key)
-    if fake := scripts.get("fakes", composition):
+        library.impl(name, composition.function, dispatch_key)
+        # FBGEMM's is C++, and so faster.
+        if composition.own_autograd or not _has_kernel(overload, "Autograd"):
+            library.impl(name, composition.function, autograd_key)
+    if fake := scripts.get("fakes", composition and composition.function):
         _add_fake(library, undo, overload, fake, device)
     if formula := scripts.get("gradients") or (standalone and scripts.get("standalone_gradients")):
         library.impl(name, autograd.kernel(overload, formula), autograd_key, with_keyset=True)

@@ -39,6 +39,7 @@ class Example:
     cpu_agrees: bool = True
     tolerance: float = 0
     too_many: int = 2**31  # elements in an argument
+    unlimited: str = ""  # the argument that may have more
 
     def __str__(self):
         return f"{self.name}-{self.variant}".rstrip("-")
@@ -253,6 +254,8 @@ class Contract:
     @checks_arguments
     def test_refuses_too_many_elements(self, example):
         for name, tensor in example.tensors().items():
+            if name == example.unlimited:
+                continue
             huge = moved(tensor.flatten()[:1]).expand(example.too_many)
             message = f"{example.name}: expected .*{name}.* {example.too_many}"
             with pytest.raises(RuntimeError, match=message):

@@ -1,8 +1,10 @@
 """Runs the package's SYCL kernels on an NVIDIA GPU, in the place of FBGEMM's CUDA kernels."""
 
+import contextlib
 import ctypes
 import functools
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
 
 warnings.filterwarnings("ignore", "fbgemm_xpu_jit registered nothing")
@@ -24,9 +26,14 @@ def load() -> None:
     registry.install(_operators(), "CUDA")
 
 
-def unload() -> None:
-    """Bring FBGEMM's kernels back."""
+@contextlib.contextmanager
+def fbgemm_kernels() -> Iterator[None]:
+    """Bring FBGEMM's kernels back for a block."""
     registry.install({}, "CUDA")
+    try:
+        yield
+    finally:
+        load()
 
 
 @functools.cache

@@ -183,16 +183,27 @@ bool touches_only_metadata(const c10::FunctionSchema& schema) {
          (schema.name() == "aten::set_" && !schema.overload_name().empty());
 }
 
-torch::Library& xpu_library(const char* space) {
-  return *new torch::Library(torch::Library::IMPL, space, DispatchKey::XPU, __FILE__, __LINE__);
+// A sparse tensor's kernels reach its indices and values through dense operators, or on the host.
+void run_sparse(const c10::OperatorHandle& op, Stack* stack) {
+  wait_for_current_stream(Hooks::guard().getDevice().index());
+  op.redispatchBoxed(DispatchKeySet(DispatchKey::SparseCPU), stack);
+}
+
+torch::Library& xpu_library(const char* space, DispatchKey key = DispatchKey::XPU) {
+  return *new torch::Library(torch::Library::IMPL, space, key, __FILE__, __LINE__);
 }
 
 void mirror_cpu_kernels(const std::string& space) {
   torch::Library& library = xpu_library(space.c_str());
+  torch::Library& sparse = xpu_library(space.c_str(), DispatchKey::SparseXPU);
   auto& dispatcher = c10::Dispatcher::singleton();
   for (const auto& id : dispatcher.getAllOpNames()) {
     if (!id.name.starts_with(space + "::")) continue;
     const auto op = dispatcher.findSchema(id);
+    if (op && op->hasKernelForDispatchKey(DispatchKey::SparseCPU) &&
+        !op->hasKernelForDispatchKey(DispatchKey::SparseXPU))
+      sparse.impl(c10::toString(id).c_str(),
+                  torch::CppFunction::makeFromBoxedFunction<&run_sparse>());
     if (!op || op->hasKernelForDispatchKey(DispatchKey::XPU)) continue;
     if (!op->hasKernelForDispatchKey(DispatchKey::CPU) && id.name != "aten::copy_") continue;
     library.impl(c10::toString(id).c_str(),

@@ -26,6 +26,12 @@ class Positions {
     return high & wide_ ? kNowhere : low;
   }
 
+  // The whole value, for the few that may be negative.
+  int64_t signed_value(uint32_t index) const {
+    const uint32_t low = low_word(index), high = words_[(2 * std::min(index, last_) + 1) & wide_];
+    return wide_ ? int64_t(uint64_t(high) << 32 | low) : int32_t(low);
+  }
+
   // The low 32 bits alone, for a kernel that checks the whole value elsewhere.
   uint32_t low_word(uint32_t index) const {
     index = std::min(index, last_);
@@ -60,6 +66,12 @@ class PositionWriter {
   void set(uint32_t index, uint32_t value) const {
     if (bytes_ == 4) static_cast<uint32_t*>(data_)[index] = value;
     if (bytes_ == 8) static_cast<uint64_t*>(data_)[index] = value;
+  }
+
+  // Keeps the sign.
+  void set_signed(uint32_t index, int64_t value) const {
+    if (bytes_ == 4) static_cast<int32_t*>(data_)[index] = value;
+    if (bytes_ == 8) static_cast<int64_t*>(data_)[index] = value;
   }
 
  private:

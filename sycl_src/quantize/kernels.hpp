@@ -4,6 +4,9 @@
 
 namespace fbgemm_xpu::kernels {
 
+// FBGEMM's numbers for them.
+enum SparseType : int64_t { kFp32, kFp16, kInt8, kInt4, kInt2, kBf16, kFp8 };
+
 // A row has `width` codes of `bits` each, the first in the lowest bits, and two parameters.
 struct RowFormat {
   enum Codes { kIntegers, kFp8Forward, kFp8Backward };

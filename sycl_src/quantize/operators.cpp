@@ -1,16 +1,15 @@
 // Checks and result shapes of the family that quantizes. As on CUDA, a name that says Float or Half
 // for its input takes any of the three floating-point types.
 #include "quantize/kernels.hpp"
+#include "quantize/type_arguments.hpp"
 #include "runtime/operator.hpp"
 
 namespace fbgemm_xpu {
 namespace {
 
 using kernels::RowFormat;
+using enum kernels::SparseType;
 using enum ScalarType;
-
-// The numbers of FBGEMM's SparseType.
-enum : int64_t { kFp32 = 0, kFp16 = 1, kBf16 = 5 };
 
 constexpr RowFormat kEightBit{RowFormat::kIntegers, 8, 4};
 
@@ -47,13 +46,12 @@ Tensor quantize(const Call& call, const char* name, Tensor input, RowFormat form
 
 Tensor dequantize(const Call& call, Tensor input, RowFormat format, int64_t type) {
   Sizes shape = check_rows(call, "input", input, {Byte});
-  call.expect(type == kFp32 || type == kFp16 || type == kBf16,
-              "output_dtype to be 0 (FP32), 1 (FP16) or 5 (BF16), got ", type);
+  const ScalarType dtype = output_dtype(call, type);
   format.row_bytes = shape.back();
   call.expect(format.row_bytes >= 2 * format.parameter_bytes, "input to have at least ",
               2 * format.parameter_bytes, " columns, got ", format.row_bytes);
   format.width = shape.back() = (shape.back() - 2 * format.parameter_bytes) * 8 / format.bits;
-  const Tensor values = call.output(type == kFp32 ? Float : type == kFp16 ? Half : BFloat16, shape);
+  const Tensor values = call.output(dtype, shape);
   kernels::dequantize_rows(call.stream(), format, buffer(input), buffer(values));
   return values;
 }
@@ -118,13 +116,6 @@ Tensor from_fp8_rows(const Call& call, Tensor input, bool forward, int64_t type)
 FBGEMM_XPU_OPERATOR(
     from_fp8_rows,
     "FP8RowwiseQuantizedToFloat(Tensor input, bool forward, int output_dtype=0) -> Tensor");
-
-kernels::Fp8Format fp8(const Call& call, int64_t bits, int64_t bias, double largest = 0) {
-  call.expect(bits >= 1 && bits <= 7, "ebits to be 1 to 7, got ", bits);
-  call.expect(bias >= 1 && bias <= 127, "exponent_bias to be 1 to 127, got ", bias);
-  call.expect(largest >= 0, "max_pos to be at least 0, got ", largest);
-  return {uint32_t(bits), uint32_t(bias), float(largest)};
-}
 
 Tensor to_fp8(const Call& call, Tensor input, int64_t bits, int64_t bias, double largest) {
   input = call.input("input", input, kFloatTypes);

@@ -67,6 +67,9 @@ struct EachWorkGroup {
                           *slots};
     if constexpr (requires { typename Kernel::Scratch; })
       kernel(group, scratch_of<Kernel>(item));
+    else if constexpr (requires { typename Kernel::Shared; })
+      kernel(group, *sycl::ext::oneapi::group_local_memory_for_overwrite<typename Kernel::Shared>(
+                        item.get_group()));
     else
       kernel(group);
   }
@@ -86,6 +89,7 @@ void launch(const Stream& stream, uint32_t count, const Kernel& kernel) {
 }
 
 // Runs `kernel(WorkGroup)` on `count` work-groups. A `Scratch` works as above, for each work-item.
+// A type `Shared` gives a reference to one of those for the whole group instead.
 template <class Kernel>
 void launch_work_groups(const Stream& stream, uint32_t count, const Kernel& kernel) {
   if (count == 0) return;

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cstdio>
 #include <cstring>
 #include <map>
 #include <mutex>
@@ -48,7 +49,8 @@ class SharedRuntime final : public Runtime {
 
   void report_faults() override {
     std::unique_lock lock(mutex_);
-    const bool pending = std::memchr(flags_, 1, names_.size());
+    const bool pending = std::memchr(flags_, Fault::kError, names_.size());
+    print_warnings();
     lock.unlock();
     if (pending) check();
   }
@@ -60,6 +62,7 @@ class SharedRuntime final : public Runtime {
     platform::wait_for_used_queues();
 
     const std::lock_guard lock(mutex_);
+    print_warnings();
     std::string culprits;
     for (size_t i = 0; i < names_.size(); ++i) {
       if (!flags_[i]) continue;
@@ -74,6 +77,15 @@ class SharedRuntime final : public Runtime {
   }
 
  private:
+  void print_warnings() {
+    while (void* const found = std::memchr(flags_, Fault::kWarning, names_.size())) {
+      const size_t number = static_cast<uint8_t*>(found) - flags_;
+      flags_[number] = 0;
+      std::fprintf(stderr, "fbgemm::%s: replaced an index or offset that was out of range.\n",
+                   names_[number].c_str());
+    }
+  }
+
   std::mutex mutex_;
   std::vector<std::string> names_;
   std::map<int, DeviceLimits> devices_;

@@ -39,10 +39,16 @@ struct DeviceLimits {
 
 // An operator's flag in host-visible memory, for values that point outside a tensor.
 struct Fault {
+  enum : uint8_t { kError = 1, kWarning };
+
   uint8_t* flag;
 
   // A plain store: every writer stores the same value, and atomics on host memory are optional.
-  void raise() const { *flag = 1; }
+  void raise() const { *flag = kError; }
+  // For a value that the caller asked to have replaced.
+  void warn() const {
+    if (!*flag) *flag = kWarning;
+  }
 };
 
 // What a launcher may ask of torch. The memory outlives the kernels that the call launches.

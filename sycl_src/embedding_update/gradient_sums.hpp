@@ -1,0 +1,173 @@
+// Sums the terms of a row's gradient, in an order that depends only on the input.
+//
+// The sorted uses are cut into chunks. A row's owner adds the terms in the chunk where they begin.
+// For any that go on, earlier launches have left partial sums: one for the chunk's first row, if it
+// continues from the chunk before. Each further launch folds 32 of those into the first, so a row
+// that has millions of terms costs its owner about a hundred.
+#pragma once
+#include <bit>
+
+#include "embedding_update/uses.hpp"
+#include "primitives/any_floats.hpp"
+
+namespace fbgemm_xpu {
+
+// A lane's part of a row: `kQuads` quads, a team's size apart. Wider rows have several slices.
+struct Slice {
+  static constexpr uint32_t kQuads = 2, kWidth = 4 * kQuads * kLanes;
+
+  std::array<uint32_t, kQuads> columns;  // those past the row repeat its last quad
+  uint32_t inside;                       // how many are not
+
+  Slice(const RowTeams& team, uint32_t first_column, uint32_t width) : inside(0) {
+    columns = tabulate<kQuads>([&](uint32_t i) {
+      const uint32_t column = first_column + 4 * (i * team.size + team.lane);
+      inside += column < width;
+      return std::min(column, width - 4);
+    });
+  }
+
+  static RowTeams teams(SubGroup group, uint32_t width) {
+    return {group, divide_up(width, 4 * kQuads)};
+  }
+};
+
+struct GradientSums {
+  static constexpr uint32_t kBatch = 4, kFoldBits = 5;
+  using Sums = std::array<Floats4, Slice::kQuads>;
+
+  const Keyed* uses;
+  const Term* terms;
+  uint32_t count;
+  AnyFloats grad;
+  uint32_t grad_size;
+  float* partials;                           // `max_width` for each chunk
+  uint32_t max_width, chunk_bits, top_bits;  // the last launch spans 2^top_bits chunks
+
+  // Of the uses from `begin` to `end`, which are all of one row.
+  Sums of_row(const Slice& slice, uint32_t width, uint32_t begin, uint32_t end) const {
+    const uint32_t next_chunk = (begin >> chunk_bits) + 1;
+    Sums sums = of_terms(slice, width, begin, std::min(end, next_chunk << chunk_bits), 1);
+    if (end > next_chunk << chunk_bits)
+      add_partials(sums, slice, next_chunk, ((end - 1) >> chunk_bits) + 1, [&](uint32_t chunk) {
+        return 1u << std::min(__builtin_ctz(chunk) / kFoldBits * kFoldBits, top_bits);
+      });
+    return sums;
+  }
+
+  Sums of_terms(const Slice& slice, uint32_t width, uint32_t at, uint32_t end,
+                uint32_t step) const {
+    Sums sums{};
+    if (at >= end) return sums;
+    grad.visit([&]<class T>(const T* grads) {
+      const auto load = [&](Term term) {
+        const T* const row = grads + std::min(term.place, grad_size - width);
+        return tabulate<Slice::kQuads>(
+            [&](uint32_t i) { return *reinterpret_cast<const Quad<T>*>(row + slice.columns[i]); });
+      };
+      // Most rows have one term.
+      const Term first = term(at);
+      add<T>(sums, load(first), first.scale);
+#pragma unroll 1
+      for (at += step; at < end; at += kBatch * step) {
+        const auto batch =
+            load_batch<kBatch>(at, end, step, [&](uint32_t use) { return term(use); });
+        const auto loaded = tabulate<kBatch>([&](uint32_t i) {
+          return at + i * step < end ? load(batch[i]) : decltype(load(first)){};
+        });
+#pragma unroll
+        for (uint32_t i = 0; i < kBatch; ++i)
+          add<T>(sums, loaded[i], at + i * step < end ? batch[i].scale : 0);
+      }
+    });
+    return sums;
+  }
+
+  void add_partials(Sums& sums, const Slice& slice, uint32_t chunk, uint32_t end, auto step) const {
+#pragma unroll 1
+    while (chunk < end) {
+      const auto loaded = tabulate<kBatch>([&](uint32_t) {
+        if (chunk >= end) return std::array<Bytes16, Slice::kQuads>{};
+        const uint32_t own = std::exchange(chunk, chunk + step(chunk));
+        return tabulate<Slice::kQuads>([&](uint32_t i) { return partial(own, slice.columns[i]); });
+      });
+#pragma unroll
+      for (const auto& quads : loaded) add<float>(sums, quads, 1);
+    }
+  }
+
+  Bytes16& partial(uint32_t chunk, uint32_t column) const {
+    return *reinterpret_cast<Bytes16*>(partials + uint64_t(chunk) * max_width + column);
+  }
+
+  Term term(uint32_t use) const {
+    return terms ? terms[uses[use].value] : Term{uses[use].value, 1};
+  }
+
+  template <class T>
+  static void add(Sums& sums, const auto& quads, float scale) {
+    sums = tabulate<Slice::kQuads>([&](uint32_t i) {
+      const Floats4 values = widen<T>(quads[i]);
+      return tabulate<4>([&](uint32_t j) { return sycl::fma(values[j], scale, sums[i][j]); });
+    });
+  }
+};
+
+// A sub-group leaves the partial sum of 2^span_bits chunks. Its teams take the terms in turn.
+struct SumChunks {
+  GradientSums sums;
+  Tables tables;
+  uint32_t span_bits;
+
+  void operator()(SubGroup group) const {
+    const uint32_t chunk = (group.index + 1) << span_bits, begin = chunk << sums.chunk_bits;
+    const uint32_t key = sums.uses[begin].key;
+    if ((key != sums.uses[begin - 1].key) | (key == 0)) return;
+    const uint32_t limit =
+        std::min<uint64_t>(begin + (uint64_t(1) << (span_bits + sums.chunk_bits)), sums.count);
+    const uint32_t end = search_together(group, begin + 1, limit,
+                                         [&](uint32_t at) { return sums.uses[at].key == key; });
+    const uint32_t width = tables.memory[tables.find(group, key)].width;
+    const RowTeams team = Slice::teams(group, width);
+
+#pragma unroll 1
+    for (uint32_t column = 0; column < width; column += Slice::kWidth) {
+      const Slice slice(team, column, width);
+      GradientSums::Sums own{};
+      if (span_bits == 0) {
+        own = sums.of_terms(slice, width, begin + team.index, end, team.count);
+      } else {
+        const uint32_t apart = 1 << (span_bits - GradientSums::kFoldBits);
+        sums.add_partials(own, slice, chunk + team.index * apart,
+                          ((end - 1) >> sums.chunk_bits) + 1,
+                          [&](uint32_t) { return team.count * apart; });
+      }
+      sycl::group_barrier(group.lanes);  // the result replaces the first of those partial sums
+#pragma unroll
+      for (uint32_t i = 0; i < Slice::kQuads; ++i) {
+        const Floats4 total = group.combine(own[i], team.size, kLanes, ElementSums{});
+        if (team.index == 0 && i < slice.inside)
+          sums.partial(chunk, slice.columns[i]) = __builtin_bit_cast(Bytes16, total);
+      }
+    }
+  }
+};
+
+inline GradientSums sum_chunks(const Stream& stream, const kernels::Lookup& lookup,
+                               const Tables& tables, const SortedUses& sorted) {
+  constexpr uint32_t kMostForOwner = 64;
+  // Wider rows have longer chunks, which keeps the partial sums within 16 bytes for each id.
+  const uint32_t chunk_bits = std::bit_width(std::max(lookup.max_width / 4, kLanes) - 1);
+  const uint32_t last_chunk = (sorted.uses.size - 1) >> chunk_bits;
+  const Buffer partials =
+      stream.workspace->scratch(last_chunk ? (last_chunk + 1ll) * lookup.max_width / 2 : 0, 8);
+  GradientSums sums{sorted.uses.as<Keyed>(), sorted.terms,       sorted.uses.size,
+                    lookup.result,           lookup.result.size, partials.as<float>(),
+                    lookup.max_width,        chunk_bits,         0};
+  for (;; sums.top_bits += GradientSums::kFoldBits) {
+    launch(stream, last_chunk >> sums.top_bits, SumChunks{sums, tables, sums.top_bits});
+    if (last_chunk >> sums.top_bits <= kMostForOwner) return sums;
+  }
+}
+
+}  // namespace fbgemm_xpu
