@@ -49,7 +49,7 @@ def measure(case: Case, device: str, bandwidth: float | None) -> Row:
     """`bandwidth` is None on the emulator, which has only a wall time."""
     arguments = case.arguments(device)
     call = case.prepared(arguments)
-    result = call()
+    result = case.result(arguments, call)
     fbgemm_xpu_jit.check()
     sides: dict[str, Any] = {"": (contextlib.nullcontext, call)}
     expected = None
@@ -57,7 +57,7 @@ def measure(case: Case, device: str, bandwidth: float | None) -> Row:
         with nvidia.fbgemm_kernels():
             if has_fbgemm_kernel(case.operator, "CUDA"):
                 sides["fbgemm_"] = nvidia.fbgemm_kernels, (peer := case.prepared(arguments))
-                expected = peer()
+                expected = case.result(arguments, peer)
     elif case.cpu_agrees and has_fbgemm_kernel(case.operator, "CPU"):
         expected = case.prepared(
             tree_map_only(torch.Tensor, lambda each: each.detach().cpu(), arguments)
@@ -65,7 +65,8 @@ def measure(case: Case, device: str, bandwidth: float | None) -> Row:
     if expected is not None and not case.agrees(result, expected):
         sys.exit(f"{case.title}, {case.label}: the result differs from FBGEMM's")
 
-    row: Row = {"operator": case.title, "case": case.label, "compared": expected is not None}
+    row: Row = {"operator": case.operator, "title": case.title, "case": case.label}
+    row["compared"] = expected is not None
     if bandwidth is None:
         return row | {"wall_us": timing.wall_time(call, calls=3)}
 
@@ -94,8 +95,8 @@ def summarize(rows: list[Row]) -> dict[str, float]:
     if not compared:
         return {}
     summary = {
-        name: geometric_mean(row["speedup"] for row in compared if row["operator"] == name)
-        for name in dict.fromkeys(row["operator"] for row in compared)
+        name: geometric_mean(row["speedup"] for row in compared if row["title"] == name)
+        for name in dict.fromkeys(row["title"] for row in compared)
     }
     return summary | {
         "geometric mean": geometric_mean(row["speedup"] for row in compared),
@@ -141,7 +142,7 @@ def main() -> None:
         torch.manual_seed(options.seed)
         row = measure(case, device, bandwidth)
         columns = {key: column for key, column in _COLUMNS.items() if key in row}
-        if not rows or rows[-1]["operator"] != case.title:
+        if not rows or rows[-1]["title"] != case.title:
             print_line(case.title, [title for title, _ in columns.values()])
         print_line(f"  {case.label}", [form.format(row[key]) for key, (_, form) in columns.items()])
         rows.append(row)

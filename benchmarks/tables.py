@@ -45,11 +45,13 @@ def inference_tables(
     module.initialize_weights()
     for (codes, header), spec in zip(module.split_embedding_weights(), specs, strict=True):
         if spec[3] in (SparseType.FP32, SparseType.FP16):
-            codes.view(spec[3].as_dtype()).normal_()
+            values = torch.randn(spec[1:3], dtype=spec[3].as_dtype(), device=device)
+            codes.copy_(values.view(torch.uint8))
         else:
             codes.random_()
         if header is not None:
-            header.view(torch.float16).uniform_(-0.1, 0.1)
+            halves = torch.empty(len(header), 2, dtype=torch.float16, device=device)
+            header.copy_(halves.uniform_(-0.1, 0.1).view(torch.uint8))
     return module
 
 

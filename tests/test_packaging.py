@@ -83,11 +83,11 @@ def test_the_demo():
 
 def test_the_benchmark_checks_every_operator_and_writes_json(tmp_path):
     report = tmp_path / "report.json"
-    only = "n=(1000|4096|26 x 512)$|64 x fixed 512|A=16 fixed 8|B=(512|64 uniform|8) "
-    only += "| 512 of|1024 x 128"
+    only = "n=(1000|4096|26 x 512)$|64 x fixed 512|A=16 fixed 8|B=(512|64 uniform|8) (?!L=)"
+    only += "| 512 of|1024 x 128|T=4 B=256|B=512$"
     options = "--suite", "baseline", "others", "--only", only, "--json", report
     finish(start(sys.executable, "-m", "benchmarks", *options))
     written = json.loads(report.read_text())
     assert written["hardware"] == "emulated XPU" and written["speedups"] == {}
-    timed = {row["operator"].removesuffix(" backward") for row in written["cases"]}
+    timed = {row["operator"] for row in written["cases"]}
     assert sorted(timed) == fbgemm_xpu_jit.operators()

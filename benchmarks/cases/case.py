@@ -45,6 +45,10 @@ class Case:
         grads = [each.detach() for each in results]
         return lambda: torch.autograd.grad(results, leaves, grads, retain_graph=True)
 
+    def result(self, arguments: Arguments, call: Callable[[], Any]) -> Any:
+        """What to compare with FBGEMM's."""
+        return call()
+
     def agrees(self, result: Any, expected: Any) -> bool:
         for number, (ours, theirs) in enumerate(
             zip(tensors_in(result), tensors_in(expected), strict=True)

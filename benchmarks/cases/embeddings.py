@@ -46,14 +46,16 @@ class Lookup:
     def inputs(self, device: str, dtype: torch.dtype = torch.int64) -> dict[str, Any]:
         sizes = torch.randint(1, self.batch, (self.features, 2))
         bags = sizes.sum(1).tolist() if self.variable else [self.batch] * self.features
-        lengths = draw_lengths(sum(bags), f"{self.lengths} {self.length}", device)
+        lengths = draw_lengths(sum(bags), self.lengths, self.length, device)
         counts = (int(each.sum()) for each in lengths.split(bags))
         zipf = self.ids == "zipf"
         ids = torch.cat([tables.draw_ids(self.rows, count, device, zipf) for count in counts])
         inputs = {"indices": ids.to(dtype), "offsets": offsets_of(lengths).to(dtype)}
         if self.weighted:
             inputs["per_sample_weights"] = torch.rand(ids.shape, device=device, requires_grad=True)
-        return inputs | ({"batch_size_per_feature_per_rank": sizes.tolist()} if self.variable else {})
+        return inputs | (
+            {"batch_size_per_feature_per_rank": sizes.tolist()} if self.variable else {}
+        )
 
 
 @dataclass(frozen=True)
@@ -95,7 +97,9 @@ class ModuleCase(Case):
         getattr(module, "iter_cpu", torch.empty(0)).zero_()
         result = module(**inputs)
         result.backward(_seeded_like(result.detach()))
-        leaves = (each for each in [*module.parameters(), *tensors_in(inputs)] if each.grad is not None)
+        leaves = (
+            each for each in [*module.parameters(), *tensors_in(inputs)] if each.grad is not None
+        )
         grads = [each.grad.to_dense() for each in leaves]
         module.zero_grad()
         return [module(**inputs).detach(), *grads]
@@ -139,7 +143,9 @@ def training(lookup: Lookup, optimizer: str = "rowwise_adagrad", step: bool = Tr
     if optimizer == "dense":
         operator = "dense_embedding_codegen_lookup_function"
     kind = f"TBE step {optimizer}" if step else "TBE forward"
-    return ModuleCase(operator, str(lookup), arguments, sums=True, cpu_agrees=False, kind=kind, step=step)
+    return ModuleCase(
+        operator, str(lookup), arguments, sums=True, cpu_agrees=False, kind=kind, step=step
+    )
 
 
 def forward(lookup: Lookup) -> Case:
@@ -155,7 +161,9 @@ def inference(lookup: Lookup, precision: str = "INT4") -> Case:
         return module, lookup.inputs(device, torch.int32)
 
     operator = "int_nbit_split_embedding_codegen_lookup_function"
-    return ModuleCase(operator, str(lookup), arguments, sums=True, cpu_agrees=False, kind="TBE inference")
+    return ModuleCase(
+        operator, str(lookup), arguments, sums=True, cpu_agrees=False, kind="TBE inference"
+    )
 
 
 def _bounds_check(lookup: Lookup) -> Case:
@@ -235,7 +243,11 @@ SUITES = {
         *(_pruning(lookup, kind) for kind in ("array", "hashmap") for lookup in _BOTH),
         _variable_batch(26, 512),
         _variable_batch(200, 8192),
-        Case("get_infos_metadata", "T=26 B=512 ", lambda device: (torch.ones(1, device=device), 512, 26)),
+        Case(
+            "get_infos_metadata",
+            "T=26 B=512",
+            lambda device: (torch.ones(1, device=device), 512, 26),
+        ),
     ],
     "varied": [
         *(make(lookup) for make in (forward, training, inference) for lookup in _VARIED),

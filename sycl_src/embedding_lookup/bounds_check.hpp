@@ -66,7 +66,7 @@ struct BoundsCheck {
     const auto is_bad = [&](uint32_t bag) {
       const uint32_t start = features.offsets[bag],
                      end = features.offsets[std::min(bag + 1, last - 1)];
-      return uint32_t(start > end || end > size);
+      return uint32_t(start > end) | (end > size);
     };
     fold_in_batches<kBatch>(first + item, std::min(first + bags_for_group, last), kGroupSize,
                             is_bad, 0u, [&](uint32_t bad) { found.disordered += bad; });
@@ -81,18 +81,16 @@ struct BoundsCheck {
     const uint32_t end = std::min(first + count, features.id_count);
     if (first >= end) return 0;
     uint32_t replaced = 0;
-    features.each_stretch(group, true, first, end,
-                          [&](uint32_t feature, uint32_t from, uint32_t to) {
-                            const int64_t bound = rows[feature];
-                            store_in_batches<2 * kBatch>(
-                                from + group.lane, to, kLanes,
-                                [&](uint32_t at) { return features.ids.signed_value(at); },
-                                [&](uint32_t at, int64_t id) {
-                                  if (id >= kPrunedId && id < bound) return;
-                                  ++replaced;
-                                  if (repairs()) ids.set(at, 0);
-                                });
-                          });
+    features.each_stretch(group, first, end, [&](uint32_t feature, uint32_t from, uint32_t to) {
+      const int64_t bound = rows[feature];
+      store_in_batches<2 * kBatch>(
+          from + group.lane, to, kLanes, [&](uint32_t at) { return features.ids.signed_value(at); },
+          [&](uint32_t at, int64_t id) {
+            if (id >= kPrunedId && id < bound) return;
+            ++replaced;
+            if (repairs()) ids.set(at, 0);
+          });
+    });
     return replaced;
   }
 

@@ -1,4 +1,4 @@
-// Finds the features of bags and of ids. Kernels divide those evenly, so a share may span several.
+// Finds the features of bags and of ids.
 #pragma once
 #include <algorithm>
 
@@ -29,26 +29,48 @@ struct Features {
     return batch == kNowhere ? first_bags[feature] : feature * batch;
   }
 
-  // Calls `body(feature, from, to)` for each stretch of one feature among these ids, or bags.
-  // Whatever the offsets hold, each is in one stretch. Returns whether the offsets made sense.
-  bool each_stretch(SubGroup group, bool of_ids, uint32_t from, uint32_t to, auto body) const {
-    const auto first = [&](uint32_t feature) {
-      return of_ids ? offsets[first_bag(feature)] : first_bag(feature);
-    };
-    const uint32_t size = of_ids ? id_count : bag_count;
+  // Where a feature's ids begin, or its bags. Whatever the offsets hold, those of all features
+  // together run from zero to the end.
+  uint32_t first(uint32_t feature, bool of_ids) const {
+    const uint32_t given = of_ids ? offsets[first_bag(feature)] : first_bag(feature);
+    return feature == 0 ? 0 : feature < count ? given : of_ids ? id_count : bag_count;
+  }
+
+  // Calls `body(feature, from, to)` for each stretch of one feature among these ids. Each id is in
+  // one stretch. Returns whether the offsets made sense.
+  bool each_stretch(SubGroup group, uint32_t from, uint32_t to, auto body) const {
     uint32_t feature =
-        search_together(group, 1, count, [&](uint32_t f) { return first(f) <= from; }) - 1;
-    uint32_t start = feature ? first(feature) : 0;
+        search_together(group, 1, count, [&](uint32_t f) { return first(f, true) <= from; }) - 1;
+    uint32_t start = first(feature, true);
     bool sensible = start <= from;
 #pragma unroll 1
     for (; from < to; ++feature) {
-      const uint32_t end = feature + 1 < count ? first(feature + 1) : size;
-      sensible &= start <= end && end <= size;
-      const uint32_t stop = std::clamp(end, from, to);
+      const uint32_t end = first(feature + 1, true), stop = std::clamp(end, from, to);
+      sensible &= start <= end && end <= id_count;
       if (from < stop) body(feature, from, stop);
       from = stop, start = end;
     }
     return sensible;
+  }
+
+  struct Share {
+    uint32_t feature, from, to;
+  };
+
+  // Up to 2^bits ids or bags of one feature, for each of `size / 2^bits + count` groups. A feature
+  // has one group more than those that end in it, so none need share.
+  Share share(SubGroup group, bool of_ids, uint32_t bits, Fault fault) const {
+    const auto first_group = [&](uint32_t f) { return (first(f, of_ids) >> bits) + f; };
+    if (group.index < count && first(group.index, of_ids) > first(group.index + 1, of_ids))
+      fault.raise();
+    const uint32_t feature =
+        search_together(group, 1, count,
+                        [&](uint32_t f) { return first_group(f) <= group.index; }) -
+        1;
+    const uint32_t start = first(feature, of_ids), end = first(feature + 1, of_ids);
+    const uint32_t number = group.index - first_group(feature), from = start + (number << bits);
+    if (start > end || end > first(count, of_ids) || number > (end - start) >> bits) return {};
+    return {feature, from, std::min(from + (1 << bits), end)};
   }
 };
 
@@ -65,8 +87,7 @@ struct EachId {
     const auto stretch = [&](uint32_t feature, uint32_t from, uint32_t to) {
       body(group, feature, from, to);
     };
-    if (!features.each_stretch(group, true, first, std::min(first + kTile, features.id_count),
-                               stretch))
+    if (!features.each_stretch(group, first, std::min(first + kTile, features.id_count), stretch))
       fault.raise();
   }
 };

@@ -21,6 +21,13 @@ inline Span span_of(SubGroup group, const uint64_t* starts, uint32_t features, u
   return {start, group.combine(end, 1, kLanes, sycl::minimum<>()) - start};
 }
 
+// How many whole rows fit. Dividing 64-bit integers is slow, and most tables are small enough not
+// to.
+inline uint32_t rows_in(uint64_t size, uint32_t row_size) {
+  if (row_size == 0) return 0;
+  return std::min<uint64_t>(size >> 32 ? size / row_size : uint32_t(size) / row_size, kMaxElements);
+}
+
 struct Layout {
   struct Table : Span {
     uint32_t column, width;  // the width is 0 if the feature's description is invalid
@@ -64,9 +71,8 @@ struct Layout {
   }
 
   // The row that an id names, or kNowhere.
-  uint32_t row(int64_t id, const Span& table, uint32_t row_size) const {
-    if (uint64_t(id) < kMaxElements && uint64_t(uint32_t(id) + 1) * row_size <= table.size)
-      return id;
+  uint32_t row(int64_t id, uint32_t rows) const {
+    if (uint64_t(id) < rows) return id;
     if (id != kPrunedId) fault.raise();
     return kNowhere;
   }

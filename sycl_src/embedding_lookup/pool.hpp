@@ -1,44 +1,40 @@
 // The lookup, for training and inference alike.
 //
-// A sub-group owns a few consecutive bags. Its lanes form teams that are as wide as a row, and a
-// lane sums one piece of every row of its team's bag, in order. So that loads overlap:
-//  - A team reads its ids together, ahead of their rows, and then several rows at a time.
-//  - Where no bag has more than one id, a team takes several bags at a time instead.
-//  - A long bag is left to the whole work-group, whose teams each sum a part.
+// A sub-group owns a few consecutive bags of one feature. It checks as many of their ids as fit in
+// local memory, all at once. Its lanes then form teams that span a row, and each team sums a bag,
+// or a part of one if there are teams to spare. A bag that does not fit is left to the whole
+// work-group. Every order of addition follows from the input alone.
 #pragma once
 #include <bit>
 
 #include "embedding_lookup/kernels.hpp"
-#include "embedding_lookup/layout.hpp"
-#include "primitives/any_floats.hpp"
-#include "primitives/divisor.hpp"
+#include "embedding_lookup/row_sum.hpp"
+#include "primitives/batches.hpp"
 
 namespace fbgemm_xpu {
 
 template <class Format>
 struct Pool {
-  static constexpr uint32_t kElements = Format::kElements, kBatch = 4, kLongBag = 256;
-  using Piece = typename Format::Piece;
-  using Sum = typename Format::Sum;
-  using Values = std::array<float, kElements>;
-  using Scratch = Values;
+  using Sum = RowSum<Format>;
+  using Values = typename Sum::Values;
+  static constexpr uint32_t kStaged = 256;
 
   struct Bag {
     uint32_t start, length, place;
   };
 
-  struct Term {
-    uint32_t row;
-    float weight;
+  struct Stage {
+    union {
+      WeightedRow rows[kStaged];
+      Values sums[kLanes];  // of a part of a long bag
+    };
+    Bag bags[kLanes];
   };
+  using Shared = std::array<Stage, WorkGroup::kMembers>;
 
-  // What one lane reads of one feature's table.
-  struct Reader {
-    Layout::Table table;
-    uint32_t row_size, piece;  // the size is in elements of the storage
+  struct Table {
     const char* rows;
-    uint32_t row_bytes;
-    RowTeams team;
+    uint32_t row_count, row_bytes, width;
   };
 
   Layout layout;
@@ -48,21 +44,37 @@ struct Pool {
   AnyFloats result;
   const uint8_t* types;  // null for training
   uint32_t type, present_types;
-  uint32_t element_bytes, row_alignment, granule;  // the first two are of the storage
-  uint32_t tile;                                   // bags for each sub-group
-  Divisor slices;                                  // work-groups that share wide rows
+  uint32_t element_bytes, row_alignment, granule;  // the first is of the storage
+  uint32_t tile_bits;                              // a sub-group owns 2^tile_bits bags
 
-  void operator()(WorkGroup group, Scratch* scratch) const {
-    const auto [number, slice] = slices.divide(group.index);
-    const uint32_t first = number * tile * group.kMembers;
-    const uint32_t bags = layout.pooled() ? layout.features.bag_count : layout.features.id_count;
-    const auto stretch = [&, slice = slice](uint32_t feature, uint32_t from, uint32_t to) {
-      if (!types || has_own_type(feature))
-        pool_stretch(group, scratch, slice, feature, first, from, to);
-    };
-    if (!layout.features.each_stretch(group, !layout.pooled(), first,
-                                      std::min(first + tile * group.kMembers, bags), stretch))
-      layout.fault.raise();
+  void operator()(WorkGroup group, Shared& stages) const {
+    const auto [feature, from, to] =
+        layout.features.share(group, !layout.pooled(), tile_bits + 3, layout.fault);
+    static_assert(WorkGroup::kMembers == 1 << 3);
+    if (from >= to || (types && !has_own_type(feature))) return;
+
+    const uint32_t first = from + (group.member << tile_bits), bag = first + group.lane;
+    const uint32_t count = first < to ? std::min(to - first, 1u << tile_bits) : 0;
+    const uint32_t start = start_of(bag), end = start_of(bag + 1);
+    const bool has_long_bag =
+        layout.pooled() && layout.features.offsets[to] - layout.features.offsets[from] > kStaged;
+    const Layout::Table described = layout.table(group, feature, types ? 16 : 4, granule);
+    const Table table = table_of(described);
+
+    Stage& stage = stages[group.member];
+    const bool valid =
+        !group.vote(group.lane < count && (start > end || end > layout.features.id_count));
+    if (!valid) layout.fault.raise();
+    if (group.lane < count)
+      stage.bags[group.lane] = {valid ? start : 0, valid ? end - start : 0,
+                                layout.place(feature, described, bag, granule)};
+    sycl::group_barrier(group.lanes);
+    pool_own_bags(group, stage, table, count);
+    if (has_long_bag) pool_long_bags(group, stages, table, to - from);
+  }
+
+  uint32_t start_of(uint32_t bag) const {
+    return layout.pooled() ? layout.features.offsets[bag] : bag;
   }
 
   bool has_own_type(uint32_t feature) const {
@@ -70,175 +82,122 @@ struct Pool {
     return types[feature] == type;
   }
 
-  void pool_stretch(const WorkGroup& group, Scratch* scratch, uint32_t slice, uint32_t feature,
-                    uint32_t first_of_group, uint32_t from, uint32_t to) const {
-    const uint32_t own_tile = first_of_group + group.member * tile;
-    const uint32_t first = std::clamp(own_tile, from, to),
-                   count = std::clamp(own_tile + tile, from, to) - first;
-    Bag own = extent(first + group.lane);
-    const bool may_be_long = layout.pooled() && has_long_bag(group, from, to);
+  Table table_of(const Layout::Table& table) const {
+    const uint32_t codes =
+        divide_up(table.width * sizeof(typename Format::Piece), Format::kElements);
+    const uint32_t row_bytes = (Format::kHeaderBytes + codes + row_alignment - 1) & -row_alignment;
+    return {storage + table.start * element_bytes, rows_in(table.size * element_bytes, row_bytes),
+            row_bytes, table.width};
+  }
 
-    const Layout::Table table = layout.table(group, feature, types ? 16 : 4, granule);
-    const uint32_t pieces = divide_up(table.width, kElements);
-    const uint32_t row_bytes =
-        (Format::kHeaderBytes + divide_up(table.width * Format::kBits, 8) + row_alignment - 1) &
-        -row_alignment;
-    Reader reader{table,     types ? row_bytes : table.width,
-                  0,         storage + table.start * element_bytes,
-                  row_bytes, {group, pieces, kBatch}};
-    own =
-        group.lane < count ? checked(own, feature, table, first + group.lane) : Bag{0, 0, kNowhere};
-    if (own.length > kLongBag) own = {0, 0, kNowhere};
-
-    const bool single_ids = !group.vote(own.length > 1);
+  void pool_own_bags(SubGroup group, Stage& stage, const Table& table, uint32_t count) const {
+    const RowTeams team(group, divide_up(table.width, Sum::kForLane));
 #pragma unroll 1
-    for (uint32_t piece = slice * kLanes; piece < pieces; piece += slices.value() * kLanes) {
-      reader.piece = piece + reader.team.lane;
-      single_ids ? copy_rows(group, reader, own, count) : pool_bags(group, reader, own, count);
-      if (may_be_long) pool_long_bags(group, scratch, reader, feature, from, to);
-    }
-  }
-
-  Bag extent(uint32_t bag) const {
-    if (!layout.pooled()) return {bag, 1};
-    const uint32_t start = layout.features.offsets[bag], end = layout.features.offsets[bag + 1];
-    return {start, end - start, start <= end && end <= layout.features.id_count ? 0 : kNowhere};
-  }
-
-  // An invalid bag is empty.
-  Bag checked(Bag extent, uint32_t feature, const Layout::Table& table, uint32_t bag) const {
-    if (extent.place == kNowhere) layout.fault.raise(), extent.length = 0;
-    return {extent.start, extent.length, layout.place(feature, table, bag, granule)};
-  }
-
-  bool has_long_bag(SubGroup group, uint32_t from, uint32_t to) const {
-    bool found = false;
-#pragma unroll 1
-    for (uint32_t bag = from + group.lane; bag < to; bag += kLanes)
-      found |= extent(bag).length > kLongBag;
-    return group.vote(found);
-  }
-
-  struct Loaded {
-    int64_t id = kPrunedId;
-    float weight = 0;
-  };
-
-  Loaded load_id(uint32_t at, bool inside) const {
-    if (!inside) return {};
-    return {layout.features.ids.signed_value(at), sample_weights ? sample_weights[at] : 1};
-  }
-
-  Term term(const Reader& reader, Loaded loaded) const {
-    const uint32_t row = layout.row(loaded.id, reader.table, reader.row_size);
-    return {row, row == kNowhere ? 0 : loaded.weight};
-  }
-
-  // The pieces of the terms that lanes `first`, `first + step` and so on hold.
-  auto load_pieces(SubGroup group, const Reader& reader, Term own, uint32_t first,
-                   uint32_t step) const {
-    const bool inside = reader.piece * kElements < reader.table.width;
-    return tabulate<kBatch>([&](uint32_t i) {
-      const uint32_t row = group.from_lane(first + i * step, own.row);
-      return inside && row != kNowhere
-                 ? Format::load(reader.rows + uint64_t(row) * reader.row_bytes, reader.piece)
-                 : Piece{};
-    });
-  }
-
-  float weight_from(SubGroup group, Term own, uint32_t lane) const {
-    return sample_weights ? group.from_lane(lane, own.weight) : 1;
-  }
-
-  void copy_rows(SubGroup group, const Reader& reader, Bag own, uint32_t count) const {
-    const Term only = term(reader, load_id(own.start, own.length));
-    const uint32_t teams = reader.team.count;
-#pragma unroll 1
-    for (uint32_t done = 0; done < count; done += kBatch * teams) {
-      const uint32_t first = done + reader.team.index;
-      const auto pieces = load_pieces(group, reader, only, first, teams);
-#pragma unroll
-      for (uint32_t i = 0; i < kBatch; ++i) {
-        Sum sum{};
-        format.add(sum, pieces[i], weight_from(group, only, first + i * teams));
-        store(reader, group.from_lane(first + i * teams, own.place), Format::values(sum));
+    for (uint32_t done = 0; done < count;) {
+      const uint32_t start = stage.bags[done].start;
+      const Bag own = stage.bags[std::min(done + group.lane, count - 1)];
+      const uint32_t fitting =
+          std::min(group.count(own.start + own.length - start <= kStaged), count - done);
+      if (fitting == 0) {
+        ++done;
+        continue;
       }
-    }
-  }
+      stage_rows(group, stage, table, start, group.from_lane(fitting - 1, own.start + own.length));
 
-  void pool_bags(SubGroup group, const Reader& reader, Bag own, uint32_t count) const {
+      // Each bag gets 2^spare_bits teams.
+      const uint32_t spare_bits =
+          __builtin_clz(2 * std::min(fitting, team.count) - 1) - __builtin_clz(team.count);
+      const uint32_t part = team.index & ((1 << spare_bits) - 1), stop = done + fitting;
 #pragma unroll 1
-    for (uint32_t done = 0; done < count; done += reader.team.count) {
-      const Bag bag = group.from_lane(done + reader.team.index, own);
-      store(reader, bag.place, pooled(sum_rows(group, reader, bag.start, bag.length), bag));
+      for (uint32_t column = 0; done < stop;) {
+        const uint32_t number = done + (team.index >> spare_bits);
+        const Bag bag = number < stop ? stage.bags[number] : Bag{start, 0, kNowhere};
+        Sum sum(format, team, column, table.width);
+        add(group, sum, stage, table, bag.start - start + part, bag.start - start + bag.length,
+            1 << spare_bits);
+        const Values values =
+            group.combine(sum.values(), team.size, team.size << spare_bits, ElementSums{});
+        if (part == 0) store(sum, bag, values);
+        if ((column += kLanes * Sum::kForLane) >= table.width)
+          column = 0, done += team.count >> spare_bits;
+      }
+      done = stop;
     }
   }
 
   // Every member finds the same long bags, so all reach the barriers.
-  void pool_long_bags(const WorkGroup& group, Scratch* scratch, const Reader& reader,
-                      uint32_t feature, uint32_t from, uint32_t to) const {
-    const RowTeams& team = reader.team;
-    const ElementSums add;
+  void pool_long_bags(const WorkGroup& group, Shared& stages, const Table& table,
+                      uint32_t count) const {
+    sycl::group_barrier(group.all);
+    const auto bag_at = [&](uint32_t number) {
+      return stages[number >> tile_bits].bags[number & ((1 << tile_bits) - 1)];
+    };
 #pragma unroll 1
-    for (; from < to; from += kLanes) {
-      const uint32_t number = from + group.lane;
-      const Bag own = number < to ? checked(extent(number), feature, reader.table, number) : Bag{};
-#pragma unroll 1
-      for (uint32_t left = group.vote(own.length > kLongBag); left; left &= left - 1) {
-        const Bag bag = group.from_lane(__builtin_ctz(left), own);
-        const uint32_t share = ((bag.length - 1) >> __builtin_ctz(group.kMembers * team.count)) + 1;
-        const uint32_t skipped =
-            std::min((group.member * team.count + team.index) * share, bag.length);
-        const Values part =
-            sum_rows(group, reader, bag.start + skipped, std::min(share, bag.length - skipped));
-        Values values = scratch[group.member * kLanes + group.lane] =
-            group.combine(part, team.size, kLanes, add);
-        sycl::group_barrier(group.all);
-        if (group.member == 0 && team.index == 0) {
-#pragma unroll 1
-          for (uint32_t member = 1; member < group.kMembers; ++member)
-            values = add(values, scratch[member * kLanes + group.lane]);
-          store(reader, bag.place, pooled(values, bag));
-        }
-        sycl::group_barrier(group.all);
-      }
+    for (uint32_t number = 0; number < count; ++number) {
+      const uint32_t found =
+          group.vote(number + group.lane < count && bag_at(number + group.lane).length > kStaged);
+      number += found ? __builtin_ctz(found) : kLanes - 1;
+      if (found) pool_long_bag(group, stages, table, bag_at(number));
     }
   }
 
-  Values sum_rows(SubGroup group, const Reader& reader, uint32_t start, uint32_t length) const {
-    const RowTeams& team = reader.team;
-    Loaded next = load_id(start + team.lane, team.lane < length);
-    const uint32_t longest = group.combine(length, team.size, kLanes, sycl::maximum<>());
-    Sum sum{};
+  void pool_long_bag(const WorkGroup& group, Shared& stages, const Table& table, Bag bag) const {
+    const RowTeams team(group, divide_up(table.width, Sum::kForLane));
+    const uint32_t share = divide_up(bag.length, group.kMembers);
+    const uint32_t end = bag.start + std::min((group.member + 1) * share, bag.length);
+    Stage& stage = stages[group.member];
 #pragma unroll 1
-    for (uint32_t done = 0; done < longest; done += team.size) {
-      const Term own = term(reader, next);
-      const uint32_t ahead = done + team.size + team.lane;
-      next = load_id(start + ahead, ahead < length);
-      const uint32_t first = group.lane - team.lane, steps = std::min(team.size, longest - done);
+    for (uint32_t column = 0; column < table.width; column += kLanes * Sum::kForLane) {
+      Sum sum(format, team, column, table.width);
 #pragma unroll 1
-      for (uint32_t step = 0; step < steps; step += kBatch) {
-        const auto pieces = load_pieces(group, reader, own, first + step, 1);
-#pragma unroll
-        for (uint32_t i = 0; i < kBatch; ++i)
-          format.add(sum, pieces[i], weight_from(group, own, first + step + i));
+      for (uint32_t at = bag.start + group.member * share; at < end; at += kStaged) {
+        const uint32_t count = std::min(end - at, kStaged);
+        stage_rows(group, stage, table, at, at + count);
+        add(group, sum, stage, table, team.index, count, team.count);
       }
+      Values values = group.combine(sum.values(), team.size, kLanes, ElementSums{});
+      sycl::group_barrier(group.lanes);
+      stage.sums[group.lane] = values;
+      sycl::group_barrier(group.all);
+      if (group.member == 0 && team.index == 0) {
+#pragma unroll 1
+        for (uint32_t member = 1; member < group.kMembers; ++member)
+          values = ElementSums{}(values, stages[member].sums[group.lane]);
+        store(sum, bag, values);
+      }
+      sycl::group_barrier(group.all);
     }
-    return Format::values(sum);
   }
 
-  Values pooled(const Values& sums, Bag bag) const {
-    if (layout.pooling != kernels::Pooling::kMean) return sums;
-    return tabulate<kElements>([&](uint32_t i) { return sums[i] / std::max(bag.length, 1u); });
+  void stage_rows(SubGroup group, Stage& stage, const Table& table, uint32_t from,
+                  uint32_t to) const {
+    sycl::group_barrier(group.lanes);
+    store_in_batches<4>(
+        from + group.lane, to, kLanes,
+        [&](uint32_t at) { return layout.features.ids.signed_value(at); },
+        [&](uint32_t at, int64_t id) {
+          const uint32_t row = layout.row(id, table.row_count);
+          stage.rows[at - from] = row == kNowhere ? WeightedRow{} : WeightedRow{row, 1};
+        });
+    if (sample_weights)
+      store_in_batches<4>(
+          from + group.lane, to, kLanes, [&](uint32_t at) { return sample_weights[at]; },
+          [&](uint32_t at, float weight) {
+            float& staged = stage.rows[at - from].weight;
+            staged = staged == 0 ? 0 : weight;
+          });
+    sycl::group_barrier(group.lanes);
   }
 
-  void store(const Reader& reader, uint32_t place, const Values& values) const {
-    const uint32_t column = reader.piece * kElements;
-    if (place == kNowhere || column >= reader.table.width) return;
-    if (place % kElements == 0 && column + kElements <= reader.table.width)
-      result.store(place + column, values);
-    else
-      result.store_some(place + column, values, reader.table.width - column);
+  void add(SubGroup group, Sum& sum, const Stage& stage, const Table& table, uint32_t at,
+           uint32_t end, uint32_t step) const {
+    if (table.row_count) sum.add(group, table.rows, table.row_bytes, stage.rows, at, end, step);
+  }
+
+  void store(const Sum& sum, Bag bag, const Values& values) const {
+    if (bag.place != kNowhere)
+      sum.store(result, bag.place, values,
+                layout.pooling == kernels::Pooling::kMean ? bag.length : 1);
   }
 };
 
@@ -247,20 +206,17 @@ template <class Format>
 void pool(const Stream& stream, const kernels::Lookup& lookup, Format format,
           const kernels::RowFormats* formats = nullptr, kernels::SparseType type = {}) {
   using Kernel = Pool<Format>;
-  constexpr uint32_t kIdsForTeam = 64;  // enough to pay for finding the table
   const Layout layout(stream, lookup);
   const uint32_t ids = layout.features.id_count,
                  bags = layout.pooled() ? layout.features.bag_count : ids;
-  if (bags == 0) return;
+  if (bags == 0 || lookup.width == 0) return;
 
-  const uint32_t mean_width = layout.pooled() ? lookup.width / layout.features.count : lookup.width;
-  const uint32_t pieces = std::max(divide_up(mean_width, Format::kElements), 1u),
-                 slices = divide_up(pieces, kLanes);
-  const uint32_t teams = kLanes / std::bit_ceil(std::clamp(pieces, Kernel::kBatch, kLanes));
-  const uint32_t to_fill_device = uint64_t(bags) * slices / (stream.limits.resident_items / kLanes);
-  const uint32_t wanted = std::min(teams * kIdsForTeam / std::max(ids / bags, 1u), to_fill_device);
-  const uint32_t tile = std::bit_floor(std::clamp(wanted, teams, kLanes));
-  launch_work_groups(stream, divide_up(bags, tile * WorkGroup::kMembers) * slices,
+  // A sub-group takes as many bags as it can usually stage at once, unless the device would idle.
+  const uint32_t to_fill_device = bags / (stream.limits.resident_items / kLanes);
+  const uint32_t wanted =
+      std::min(Kernel::kStaged * 3 / 4 / std::max(ids / bags, 1u), to_fill_device);
+  const uint32_t tile_bits = std::bit_width(std::clamp(wanted, 1u, kLanes)) - 1;
+  launch_work_groups(stream, (bags >> tile_bits) / WorkGroup::kMembers + layout.features.count,
                      Kernel{.layout = layout,
                             .format = format,
                             .storage = lookup.tables.buffer.as<char>(),
@@ -272,8 +228,7 @@ void pool(const Stream& stream, const kernels::Lookup& lookup, Format format,
                             .element_bytes = lookup.tables.buffer.element_bytes,
                             .row_alignment = formats ? formats->alignment : 1,
                             .granule = formats ? 1u : 4u,
-                            .tile = tile,
-                            .slices = Divisor(slices)});
+                            .tile_bits = tile_bits});
 }
 
 }  // namespace fbgemm_xpu

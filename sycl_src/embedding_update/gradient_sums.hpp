@@ -33,7 +33,7 @@ struct Slice {
 };
 
 struct GradientSums {
-  static constexpr uint32_t kBatch = 4, kFoldBits = 5;
+  static constexpr uint32_t kFoldBits = 5;
   using Sums = std::array<Floats4, Slice::kQuads>;
 
   const Keyed* uses;
@@ -44,55 +44,72 @@ struct GradientSums {
   float* partials;                           // `max_width` for each chunk
   uint32_t max_width, chunk_bits, top_bits;  // the last launch spans 2^top_bits chunks
 
-  // Of the uses from `begin` to `end`, which are all of one row.
-  Sums of_row(const Slice& slice, uint32_t width, uint32_t begin, uint32_t end) const {
+  // Of the uses from `begin` to `end`, which are all of one row. Most rows have one, `first`. So
+  // few load at once: their registers would leave room for fewer rows in flight.
+  Sums of_row(const Slice& slice, uint32_t width, Term first, uint32_t begin, uint32_t end) const {
+    constexpr uint32_t kBatch = 2;
     const uint32_t next_chunk = (begin >> chunk_bits) + 1;
-    Sums sums = of_terms(slice, width, begin, std::min(end, next_chunk << chunk_bits), 1);
-    if (end > next_chunk << chunk_bits)
-      add_partials(sums, slice, next_chunk, ((end - 1) >> chunk_bits) + 1, [&](uint32_t chunk) {
-        return 1u << std::min(__builtin_ctz(chunk) / kFoldBits * kFoldBits, top_bits);
-      });
+    Sums sums{};
+    grad.visit([&]<class T>(const T* grads) {
+      add<T>(sums, load(grads, slice, width, first), first.scale, true);
+    });
+    if (end - begin == 1) return sums;
+
+    add_terms<kBatch>(sums, slice, width, begin + 1, std::min(end, next_chunk << chunk_bits), 1);
+    const auto span = [&](uint32_t chunk) {
+      return 1u << std::min(__builtin_ctz(chunk) / kFoldBits * kFoldBits, top_bits);
+    };
+    add_partials<kBatch>(sums, slice, next_chunk, ((end - 1) >> chunk_bits) + 1, span);
     return sums;
   }
 
-  Sums of_terms(const Slice& slice, uint32_t width, uint32_t at, uint32_t end,
-                uint32_t step) const {
-    Sums sums{};
-    if (at >= end) return sums;
+  template <uint32_t kBatch>
+  std::array<Term, kBatch> load_terms(uint32_t at, uint32_t end, uint32_t step) const {
+    const auto values =
+        load_batch<kBatch>(at, end, step, [&](uint32_t use) { return uses[use].value; });
+    if (terms) return tabulate<kBatch>([&](uint32_t i) { return terms[values[i]]; });
+    return tabulate<kBatch>([&](uint32_t i) { return Term{values[i], 1}; });
+  }
+
+  template <class T>
+  std::array<Quad<T>, Slice::kQuads> load(const T* grads, const Slice& slice, uint32_t width,
+                                          Term term) const {
+    const uint32_t place = std::min(term.place, grad_size - width);
+    return tabulate<Slice::kQuads>([&](uint32_t i) {
+      return *reinterpret_cast<const Quad<T>*>(grads + (place + slice.columns[i]));
+    });
+  }
+
+  // The loads of a batch have no branch: those past the end repeat one.
+  template <uint32_t kBatch>
+  void add_terms(Sums& sums, const Slice& slice, uint32_t width, uint32_t at, uint32_t end,
+                 uint32_t step) const {
     grad.visit([&]<class T>(const T* grads) {
-      const auto load = [&](Term term) {
-        const T* const row = grads + std::min(term.place, grad_size - width);
-        return tabulate<Slice::kQuads>(
-            [&](uint32_t i) { return *reinterpret_cast<const Quad<T>*>(row + slice.columns[i]); });
-      };
-      // Most rows have one term.
-      const Term first = term(at);
-      add<T>(sums, load(first), first.scale);
 #pragma unroll 1
-      for (at += step; at < end; at += kBatch * step) {
-        const auto batch =
-            load_batch<kBatch>(at, end, step, [&](uint32_t use) { return term(use); });
-        const auto loaded = tabulate<kBatch>([&](uint32_t i) {
-          return at + i * step < end ? load(batch[i]) : decltype(load(first)){};
-        });
+      for (; at < end; at += kBatch * step) {
+        const auto batch = load_terms<kBatch>(at, end, step);
+        const auto loaded =
+            tabulate<kBatch>([&](uint32_t i) { return load(grads, slice, width, batch[i]); });
 #pragma unroll
         for (uint32_t i = 0; i < kBatch; ++i)
-          add<T>(sums, loaded[i], at + i * step < end ? batch[i].scale : 0);
+          add<T>(sums, loaded[i], batch[i].scale, i == 0 || at + i * step < end);
       }
     });
-    return sums;
   }
 
+  template <uint32_t kBatch>
   void add_partials(Sums& sums, const Slice& slice, uint32_t chunk, uint32_t end, auto step) const {
 #pragma unroll 1
     while (chunk < end) {
-      const auto loaded = tabulate<kBatch>([&](uint32_t) {
-        if (chunk >= end) return std::array<Bytes16, Slice::kQuads>{};
-        const uint32_t own = std::exchange(chunk, chunk + step(chunk));
-        return tabulate<Slice::kQuads>([&](uint32_t i) { return partial(own, slice.columns[i]); });
+      const auto chunks =
+          tabulate<kBatch>([&](uint32_t) { return std::exchange(chunk, chunk + step(chunk)); });
+      const auto loaded = tabulate<kBatch>([&](uint32_t i) {
+        return tabulate<Slice::kQuads>(
+            [&](uint32_t j) { return partial(std::min(chunks[i], end - 1), slice.columns[j]); });
       });
 #pragma unroll
-      for (const auto& quads : loaded) add<float>(sums, quads, 1);
+      for (uint32_t i = 0; i < kBatch; ++i)
+        add<float>(sums, loaded[i], 1, i == 0 || chunks[i] < end);
     }
   }
 
@@ -100,21 +117,20 @@ struct GradientSums {
     return *reinterpret_cast<Bytes16*>(partials + uint64_t(chunk) * max_width + column);
   }
 
-  Term term(uint32_t use) const {
-    return terms ? terms[uses[use].value] : Term{uses[use].value, 1};
-  }
-
   template <class T>
-  static void add(Sums& sums, const auto& quads, float scale) {
+  static void add(Sums& sums, const auto& quads, float scale, bool counts) {
     sums = tabulate<Slice::kQuads>([&](uint32_t i) {
       const Floats4 values = widen<T>(quads[i]);
-      return tabulate<4>([&](uint32_t j) { return sycl::fma(values[j], scale, sums[i][j]); });
+      return tabulate<4>([&](uint32_t j) {
+        return counts ? sycl::fma(values[j], scale, sums[i][j]) : sums[i][j];
+      });
     });
   }
 };
 
 // A sub-group leaves the partial sum of 2^span_bits chunks. Its teams take the terms in turn.
 struct SumChunks {
+  static constexpr uint32_t kBatch = 4;
   GradientSums sums;
   Tables tables;
   uint32_t span_bits;
@@ -135,12 +151,12 @@ struct SumChunks {
       const Slice slice(team, column, width);
       GradientSums::Sums own{};
       if (span_bits == 0) {
-        own = sums.of_terms(slice, width, begin + team.index, end, team.count);
+        sums.add_terms<kBatch>(own, slice, width, begin + team.index, end, team.count);
       } else {
         const uint32_t apart = 1 << (span_bits - GradientSums::kFoldBits);
-        sums.add_partials(own, slice, chunk + team.index * apart,
-                          ((end - 1) >> sums.chunk_bits) + 1,
-                          [&](uint32_t) { return team.count * apart; });
+        sums.add_partials<kBatch>(own, slice, chunk + team.index * apart,
+                                  ((end - 1) >> sums.chunk_bits) + 1,
+                                  [&](uint32_t) { return team.count * apart; });
       }
       sycl::group_barrier(group.lanes);  // the result replaces the first of those partial sums
 #pragma unroll

@@ -19,7 +19,7 @@ struct Element {
 };
 
 struct Row {
-  float width;
+  float share;  // one over the width
   float states[2];
   bool kept[2];  // whether the module has each
 };
@@ -88,7 +88,7 @@ struct RowwiseAdagrad : Settings {
   }
 
   Move plan(Row& row, auto sums) const {
-    row.states[0] += sums[0] / row.width;
+    row.states[0] += sums[0] * row.share;
     const bool decoupled = decay_mode == kDecoupled || decay_mode == kGlobal;
     Move move{decoupled ? 1 - learning_rate * weight_decay : 1,
               learning_rate / (sycl::sqrt(row.states[0]) + eps)};
@@ -123,7 +123,7 @@ struct Moments : Settings {
 
   // Advances a row's one second moment, and gives the factor of the first in that direction.
   float advance(Row& row, float squares) const {
-    row.states[0] = second_moment(row.states[0], squares / row.width);
+    row.states[0] = second_moment(row.states[0], squares * row.share);
     return correction1 / (sycl::sqrt(row.states[0] * correction2) + eps);
   }
 };

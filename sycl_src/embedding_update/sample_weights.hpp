@@ -18,26 +18,32 @@ struct SampleWeightGradient {
 
   void operator()(SubGroup group, uint32_t feature, uint32_t from, uint32_t to) const {
     const Layout::Table table = layout.table(group, feature, 4, 4);
-    const bool is_wanted = table.width && (all_wanted || wanted[feature]);
+    const bool is_wanted = all_wanted || wanted[feature];
     const RowTeams team(group, table.width / 4, kBatch);
+    const uint32_t rows = rows_in(table.size, table.width);
     BagFinder bags(group, layout, feature, from);
 #pragma unroll 1
     for (; from < to; from += kLanes) {
       const uint32_t at = from + group.lane;
       const Term term = at < to && is_wanted ? bags.term(table, at) : Term{kNowhere, 0};
-      const uint32_t row = term.place == kNowhere ? kNowhere
-                                                  : layout.row(layout.features.ids.signed_value(at),
-                                                               table, table.width);
+      const uint32_t row = term.place == kNowhere
+                               ? kNowhere
+                               : layout.row(layout.features.ids.signed_value(at), rows);
+      // The loads have no branch, so a lane without a row borrows one.
+      const uint32_t valid = group.vote(row != kNowhere);
+      const uint32_t source = row == kNowhere && valid ? __builtin_ctz(valid) : group.lane;
+      const uint32_t own_row = group.from_lane(source, row),
+                     place = group.from_lane(source, term.place);
       float own = 0;
 #pragma unroll 1
-      for (uint32_t step = 0; step < team.size; step += kBatch) {
+      for (uint32_t step = 0; valid && step < team.size; step += kBatch) {
         const auto products =
-            dot(group, team, table, group.lane - team.lane + step, row, term.place);
+            dot(group, team, table, group.lane - team.lane + step, own_row, place);
 #pragma unroll
         for (uint32_t i = 0; i < kBatch; ++i)
           if (team.lane == step + i) own = products[i];
       }
-      if (at < to) gradient[at] = own * term.scale;
+      if (at < to) gradient[at] = row == kNowhere ? 0 : own * term.scale;
     }
   }
 
@@ -52,7 +58,6 @@ struct SampleWeightGradient {
 #pragma unroll 1
     for (uint32_t column = 4 * team.lane; column < table.width; column += 4 * team.size) {
       const auto loaded = tabulate<kBatch>([&](uint32_t i) {
-        if (rows[i] == kNowhere) return std::array<Bytes16, 2>{};
         return std::array{weights.load_quad(table.start + uint64_t(rows[i]) * table.width + column),
                           grad.load_quad(places[i] + column)};
       });

@@ -30,9 +30,12 @@ struct UpdateRows {
   static constexpr uint32_t kQuads = Slice::kQuads, kArrays = 1 + Optimizer::kElementStates;
   static constexpr bool kMeasures = requires(Optimizer optimizer) { optimizer.measure({}); };
 
-  // The uses of one row.
+  // One row, and its uses.
   struct Run {
-    uint32_t key, begin, end;
+    std::array<uint64_t, kArrays> starts;
+    Term first;
+    uint32_t begin, end, width, key;
+    float states[2], share;
   };
   using Scratch = Run;
   using Elements = std::array<std::array<Element, 4>, kQuads>;
@@ -44,24 +47,27 @@ struct UpdateRows {
   const uint32_t* seed;
   uint32_t window;
 
+  // First and last, a lane works for a row. Between, a team does.
   void operator()(SubGroup group, Run* runs) const {
     const uint32_t count = list_runs(group, runs);
+    if (count == 0) return;
+    const uint32_t key = runs[std::min(group.lane, count - 1)].key,
+                   feature = find_table(group, key);
+    const uint32_t width = tables.memory[feature].width;
+    if (group.lane < count) describe(runs[group.lane], feature);
+    sycl::group_barrier(group.lanes);
+
+    const uint32_t widest = group.combine(width, 1, kLanes, sycl::maximum<>());
+    const RowTeams team = Slice::teams(group, widest);
 #pragma unroll 1
-    for (uint32_t done = 0; done < count;) {
-      const uint32_t feature = tables.find(group, runs[done].key);
-      const Tables::Rows rows = tables.rows[feature];
-      const Tables::Memory& table = tables.memory[feature];
-      const uint32_t width = table.width;
-      const uint32_t stop = done + group.count(group.lane >= done && group.lane < count &&
-                                               rows.hold(runs[group.lane].key));
-      const RowTeams team = Slice::teams(group, width);
-#pragma unroll 1
-      for (; done < stop; done += team.count) {
-        const Run run = runs[std::min(done + team.index, stop - 1)];
-        update(group, team, table, width, rows.row(run.key), run, done + team.index < stop);
-      }
-      done = stop;
-    }
+    for (uint32_t done = 0; done < count; done += team.count)
+      update(group, team, widest, runs[std::min(done + team.index, count - 1)],
+             done + team.index < count);
+
+    sycl::group_barrier(group.lanes);
+    if (group.lane < count)
+      each_row_state(runs[group.lane], feature,
+                     [](const AnyFloats& all, uint64_t at, float own) { all.store(at, own); });
   }
 
   uint32_t list_runs(SubGroup group, Run* runs) const {
@@ -78,63 +84,85 @@ struct UpdateRows {
     if (last_end == after + kLanes)
       last_end = search_together(group, last_end, sums.count,
                                  [&](uint32_t use) { return sums.uses[use].key == last_key; });
-    if (begins)
-      runs[__builtin_popcount(begun & group.up_to_lane()) - 1] = {
-          key, at, later ? first + __builtin_ctz(later) : last_end};
+    if (begins) {
+      Run& run = runs[__builtin_popcount(begun & group.up_to_lane()) - 1];
+      run.key = key, run.begin = at, run.end = later ? first + __builtin_ctz(later) : last_end;
+    }
     sycl::group_barrier(group.lanes);
     return __builtin_popcount(begun);
   }
 
-  // A team without a row of its own goes through the motions, for the sums across lanes.
-  void update(SubGroup group, const RowTeams& team, const Tables::Memory& table, uint32_t width,
-              uint32_t number, Run run, bool owned) const {
-    const auto starts = tabulate<kArrays>([&](uint32_t i) {
-      return (i ? table.states[i - 1] : table.weights) + uint64_t(number) * width;
-    });
-    optimizers::Row row{float(width)};
-#pragma unroll
-    for (uint32_t i = 0; i < Optimizer::kRowStates; ++i)
-      if ((row.kept[i] = bool(row_states[i])) && owned)
-        row.states[i] = row_states[i].load(table.states[2 + i] + number);
-
-    Elements elements{};
-    decltype(measure(Element{})) measures{};
-    decltype(optimizer.plan(row, measures)) plan{};
+  // For each lane's key. They nearly always share a table.
+  uint32_t find_table(SubGroup group, uint32_t key) const {
+    uint32_t own = kNowhere;
 #pragma unroll 1
-    for (uint32_t column = 0, measuring = kMeasures; column < width;) {
-      const Slice slice(team, column, width);
-      if (owned) elements = load(slice, width, starts, run);
+    while (const uint32_t left = group.vote(own == kNowhere)) {
+      const uint32_t asking = __builtin_ctz(left),
+                     feature = tables.find(group, group.from_lane(asking, key));
+      if (group.lane == asking || tables.rows[feature].hold(key)) own = feature;
+    }
+    return own;
+  }
+
+  void describe(Run& run, uint32_t feature) const {
+    const Tables::Memory& table = tables.memory[feature];
+    const uint64_t before = uint64_t(tables.rows[feature].row(run.key)) * (run.width = table.width);
+    run.starts = tabulate<kArrays>(
+        [&](uint32_t i) { return (i ? table.states[i - 1] : table.weights) + before; });
+    run.first = sums.load_terms<1>(run.begin, run.end, 1)[0];
+    run.share = 1.f / table.width;
+    each_row_state(run, feature,
+                   [](const AnyFloats& all, uint64_t at, float& own) { own = all.load(at); });
+  }
+
+  void each_row_state(Run& run, uint32_t feature, auto body) const {
+    const auto visit = [&](const AnyFloats& all, uint32_t i) {
+      if (all)
+        body(all, tables.memory[feature].states[2 + i] + tables.rows[feature].row(run.key),
+             run.states[i]);
+    };
+    if constexpr (Optimizer::kRowStates > 0) visit(row_states[0], 0);
+    if constexpr (Optimizer::kRowStates > 1) visit(row_states[1], 1);
+  }
+
+  // A team without a row of its own goes through the motions, for the sums across lanes.
+  void update(SubGroup group, const RowTeams& team, uint32_t widest, Run& run, bool owned) const {
+    decltype(measure(Element{})) measures{};
+    decltype(optimizer.plan(std::declval<optimizers::Row&>(), measures)) plan{};
+#pragma unroll 1
+    for (uint32_t column = 0, measuring = kMeasures; column < widest;) {
+      const Slice slice(team, column, run.width);
+      const Elements elements = load(slice, run);
       const bool is_first = column == 0;
       column += Slice::kWidth;
       if (measuring) {
         add_measures(measures, slice, elements);
-        if (column < width) continue;
+        if (column < widest) continue;
       }
       if (kMeasures ? measuring : is_first) {
         if constexpr (kMeasures) measures = group.combine(measures, 1, team.size, ElementSums{});
+        optimizers::Row row{
+            run.share, {run.states[0], run.states[1]}, {bool(row_states[0]), bool(row_states[1])}};
         plan = optimizer.plan(row, measures);
+        sycl::group_barrier(group.lanes);  // every lane has read what one now writes
+#pragma unroll
+        for (uint32_t i = 0; i < Optimizer::kRowStates; ++i)
+          if (owned && team.lane == 0) run.states[i] = row.states[i];
       }
       if (std::exchange(measuring, false) && !is_first)
         column = 0;
       else if (owned)
-        apply(slice, elements, plan, starts, run.key);
+        apply(slice, elements, plan, run);
     }
-
-    sycl::group_barrier(group.lanes);  // every lane has read what one now writes
-#pragma unroll
-    for (uint32_t i = 0; i < Optimizer::kRowStates; ++i)
-      if (row.kept[i] && owned && team.lane == 0)
-        row_states[i].store(table.states[2 + i] + number, row.states[i]);
   }
 
-  Elements load(const Slice& slice, uint32_t width, const auto& starts, Run run) const {
+  Elements load(const Slice& slice, const Run& run) const {
     const auto loaded = tabulate<kArrays>([&](uint32_t array) {
       return tabulate<kQuads>([&](uint32_t i) {
-        return i < slice.inside ? arrays[array].load_quad(starts[array] + slice.columns[i])
-                                : Bytes16{};
+        return arrays[array].load_quad(run.starts[array] + slice.columns[i]);
       });
     });
-    const auto grads = sums.of_row(slice, width, run.begin, run.end);
+    const auto grads = sums.of_row(slice, run.width, run.first, run.begin, run.end);
     return tabulate<kQuads>([&](uint32_t i) {
       const auto values = tabulate<3>([&](uint32_t array) {
         return array < kArrays ? arrays[array].widen(loaded[array][i]) : Floats4{};
@@ -154,14 +182,16 @@ struct UpdateRows {
 
   void add_measures(auto& measures, const Slice& slice, const Elements& elements) const {
 #pragma unroll
-    for (uint32_t i = 0; i < kQuads; ++i)
+    for (uint32_t i = 0; i < kQuads; ++i) {
+      auto more = measures;
 #pragma unroll
-      for (const Element& element : elements[i])
-        if (i < slice.inside) measures = ElementSums{}(measures, measure(element));
+      for (const Element& element : elements[i]) more = ElementSums{}(more, measure(element));
+      measures = tabulate<sizeof(more) / 4>(
+          [&](uint32_t j) { return i < slice.inside ? more[j] : measures[j]; });
+    }
   }
 
-  void apply(const Slice& slice, Elements elements, auto plan, const auto& starts,
-             uint32_t key) const {
+  void apply(const Slice& slice, Elements elements, auto plan, const Run& run) const {
 #pragma unroll
     for (uint32_t i = 0; i < kQuads; ++i) {
       if (i >= slice.inside) break;
@@ -171,12 +201,13 @@ struct UpdateRows {
         return tabulate<4>([&](uint32_t j) { return elements[i][j].*member; });
       };
       Floats4 weights = field(&Element::weight);
-      if (seed) weights = round_stochastically(weights, scramble(*seed + key) + slice.columns[i]);
-      arrays[0].store(starts[0] + slice.columns[i], weights);
+      if (seed)
+        weights = round_stochastically(weights, scramble(*seed + run.key) + slice.columns[i]);
+      arrays[0].store(run.starts[0] + slice.columns[i], weights);
       if constexpr (kArrays > 1)
-        arrays[1].store(starts[1] + slice.columns[i], field(&Element::first));
+        arrays[1].store(run.starts[1] + slice.columns[i], field(&Element::first));
       if constexpr (kArrays > 2)
-        arrays[2].store(starts[2] + slice.columns[i], field(&Element::second));
+        arrays[2].store(run.starts[2] + slice.columns[i], field(&Element::second));
     }
   }
 };

@@ -58,7 +58,7 @@ struct ListUses {
       const int64_t id = layout.features.ids.signed_value(at);
       const float weight = sample_weights ? sample_weights[at] : 1;
       const Term term = bags.term(table, at);
-      const uint32_t row = term.place == kNowhere ? kNowhere : layout.row(id, {0, rows.count}, 1);
+      const uint32_t row = term.place == kNowhere ? kNowhere : layout.row(id, rows.count);
       uses[at] = {row == kNowhere ? 0 : rows.first + row + 1, terms ? at : term.place};
       if (terms) terms[at] = {term.place, term.scale * weight};
     }

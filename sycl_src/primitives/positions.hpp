@@ -22,14 +22,14 @@ class Positions {
   // A negative or huge value comes back as 2^31 or more. `index` is clamped rather than tested,
   // because a branch would keep loads from overlapping.
   uint32_t operator[](uint32_t index) const {
-    const uint32_t low = low_word(index), high = words_[(2 * std::min(index, last_) + 1) & wide_];
-    return high & wide_ ? kNowhere : low;
+    const uint32_t low = low_word(index), high = high_word(index);
+    return high ? kNowhere : low;
   }
 
   // The whole value, for the few that may be negative.
   int64_t signed_value(uint32_t index) const {
-    const uint32_t low = low_word(index), high = words_[(2 * std::min(index, last_) + 1) & wide_];
-    return wide_ ? int64_t(uint64_t(high) << 32 | low) : int32_t(low);
+    const uint32_t low = low_word(index), sign = int32_t(low) >> 31 & ~wide_;
+    return uint64_t(high_word(index) | sign) << 32 | low;
   }
 
   // The low 32 bits alone, for a kernel that checks the whole value elsewhere.
@@ -39,6 +39,10 @@ class Positions {
   }
 
  private:
+  uint32_t high_word(uint32_t index) const {
+    return words_[(2 * std::min(index, last_) + 1) & wide_] & wide_;
+  }
+
   const uint32_t* words_;
   uint32_t last_, wide_;  // `wide_` is all ones for int64
 };
