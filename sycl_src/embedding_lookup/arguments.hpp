@@ -71,6 +71,7 @@ class LookupArguments {
                            .max_width = uint32_t(max_width)};
     const bool pooled = lookup.pooling != kernels::Pooling::kNone;
     lookup.stride = lookup.width = pooled ? width : max_width;
+    call_.expect(pooled || !tensors[4], "no indice_weights with pooling_mode NONE");
     call_.expect(pooled || !tensors[5], "a pooling_mode other than NONE with variable batches");
     if (tensors[4])
       lookup.sample_weights = sized("indice_weights", *tensors[4], {ScalarType::Float},

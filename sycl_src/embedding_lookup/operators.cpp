@@ -13,19 +13,47 @@ namespace {
 using enum ScalarType;
 using Number = std::optional<int64_t>;
 
-void look_up(const Call& call, Tensor result, Tensor tables, LookupTensors tensors, int64_t width,
-             int64_t max_width, int64_t pooling) {
-  LookupArguments arguments(call);
-  kernels::Lookup lookup = arguments.training_lookup(tables, tensors, width, max_width, pooling);
-  arguments.check_result("output", result, lookup);
-  call.expect(result.is_contiguous() && arguments.is_aligned(result),
-              "output to be contiguous and aligned to 16 bytes");
+// `scales` take the place of the sample weights, and may be given without pooling too.
+void run(const Call& call, LookupArguments& arguments, kernels::Lookup lookup,
+         const Optional& scales, const Tensor& result) {
+  if (scales)
+    lookup.sample_weights =
+        arguments.sized("scales", *scales, {Float}, lookup.bags.ids.size, "one for each index");
   lookup.result = buffer(result);
   kernels::look_up(call.stream(), lookup);
 }
+
+Tensor look_up(const Call& call, Tensor tables, LookupTensors tensors, int64_t width,
+               int64_t max_width, int64_t pooling, int64_t result_type, int64_t variable_size,
+               Optional scales) {
+  LookupArguments arguments(call);
+  const kernels::Lookup lookup =
+      arguments.training_lookup(tables, tensors, width, max_width, pooling);
+  const ScalarType dtype = output_dtype(call, result_type);
+  const Tensor result = lookup.bag_places ? call.output(dtype, {variable_size})
+                                          : call.output(dtype, arguments.shape(lookup));
+  run(call, arguments, lookup, scales, result);
+  return result;
+}
 FBGEMM_XPU_OPERATOR(look_up,
-                    "_embedding_lookup(Tensor(a!) output, Tensor weights, Tensor?[] tensors, "
-                    "SymInt total_D, SymInt max_D, int pooling_mode) -> ()");
+                    "_embedding_lookup(Tensor weights, Tensor?[] tensors, SymInt total_D, "
+                    "SymInt max_D, int pooling_mode, int output_dtype, SymInt vbe_output_size, "
+                    "Tensor? scales) -> Tensor");
+
+void look_up_into(const Call& call, Tensor result, Tensor tables, LookupTensors tensors,
+                  int64_t width, int64_t max_width, int64_t pooling, Optional scales) {
+  LookupArguments arguments(call);
+  const kernels::Lookup lookup =
+      arguments.training_lookup(tables, tensors, width, max_width, pooling);
+  arguments.check_result("vbe_output", result, lookup);
+  call.expect(result.is_contiguous() && arguments.is_aligned(result),
+              "vbe_output to be contiguous and aligned to 16 bytes");
+  run(call, arguments, lookup, scales, result);
+}
+FBGEMM_XPU_OPERATOR(look_up_into,
+                    "_embedding_lookup_into(Tensor(a!) vbe_output, Tensor weights, "
+                    "Tensor?[] tensors, SymInt total_D, SymInt max_D, int pooling_mode, "
+                    "Tensor? scales) -> ()");
 
 Tensor look_up_quantized(const Call& call, Tensor tables, Tensor managed, Tensor, Tensor starts,
                          Tensor types, Tensor columns, int64_t width, int64_t int2, int64_t int4,
@@ -41,8 +69,6 @@ Tensor look_up_quantized(const Call& call, Tensor tables, Tensor managed, Tensor
               "row_alignment to be a power of two from 16 to 4096, got ", alignment);
   if (sample_weights && sample_weights->numel() == 0) sample_weights.reset();
   if (sample_weights) {
-    call.expect(pooling != int64_t(kernels::Pooling::kNone),
-                "no indice_weights with pooling_mode NONE");
     call.check("indice_weights", *sample_weights, kGradientTypes);
     if (sample_weights->scalar_type() != Float)
       sample_weights = torch::stable::to(*sample_weights, Float);

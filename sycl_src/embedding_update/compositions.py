@@ -1,4 +1,8 @@
-"""FBGEMM's training lookups. They unpack its arguments, and share one autograd function."""
+"""FBGEMM's training lookups. They unpack its arguments, and share one autograd function.
+
+The forward pass of a small batch takes as long as this code does, so it leaves all it can to the
+backward pass, and keeps its arguments in plain tuples.
+"""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -11,128 +15,60 @@ from fbgemm_xpu_jit import unsupported
 from fbgemm_xpu_jit.declarations import Composition, composition
 
 ops = torch.ops.fbgemm
-Tensors = list[Tensor | None]
 
-_OUTPUT_DTYPES = {0: torch.float32, 1: torch.float16, 5: torch.bfloat16}
-_UNPOOLED = 2
-_SAMPLE_WEIGHTS = 4  # among the tensors of a lookup
-_SETTINGS = [
-    "eps",
-    "beta1",
-    "beta2",
-    "weight_decay",
-    "max_norm",
-    "eta",
-    "momentum",
-    "gwd_lower_bound",
-]
+# weights_offsets, D_offsets, indices, offsets, indice_weights, B_offsets, and each bag's place.
+Tensors = list[Any]
+# The weights, those tensors, total_D, max_D and pooling_mode: what each kernel's operator takes.
+Lookup = tuple[Tensor, Tensors, int, int, int]
+Backward = Callable[[Tensor, Lookup], Tensor | None]
+
+_BATCH, _SAMPLE_WEIGHTS = 2, 4  # places among those tensors
+_SETTINGS = ["eps", "beta1", "beta2", "weight_decay", "max_norm", "eta", "momentum", "least_decay"]
 _FIRST, _SECOND, _OF_ROWS, _LAST_STEPS = range(4)  # the kinds of state, as the kernel numbers them
 
 
-class Lookup(NamedTuple):
-    """The first arguments of the kernels' operators."""
-
-    weights: Tensor
-    tensors: Tensors
-    total_width: int
-    max_width: int
-    pooling: int
-
-
-class Plan(NamedTuple):
-    """What the autograd function does, apart from the tensors that it differentiates."""
-
-    lookup: Lookup
-    result_dtype: int
-    variable_size: int
-    wanted: Tensor | None  # the features whose sample weights need a gradient
-    backward: Callable[[Tensor, Lookup], Tensor | None]
-    clip: float | None = None
-    decayed: Tensor | None = None  # sample weights for the forward pass alone
-
-
-def _expect(holds: object, message: str, value: object) -> None:
-    if not holds:
-        raise RuntimeError(f"fbgemm's embedding lookup: expected {message}, got {value}")
-
-
-def _look_up(plan: Plan, given: Tensor | None) -> Tensor:
-    weights, tensors, *sizes = plan.lookup
-    starts, _, ids, offsets, sample_weights, first_bags, _ = tensors
-    assert starts is not None and ids is not None and offsets is not None
-    dtype = _OUTPUT_DTYPES.get(plan.result_dtype)
-    _expect(dtype, "output_dtype to be 0 (FP32), 1 (FP16) or 5 (BF16)", plan.result_dtype)
-    shape: Sequence[int]
-    if plan.lookup.pooling == _UNPOOLED:
-        _expect(sample_weights is None, "no indice_weights with pooling_mode NONE", "some")
-        shape = ids.numel(), plan.lookup.max_width
-    elif first_bags is None:
-        shape = (offsets.numel() - 1) // max(starts.numel(), 1), plan.lookup.total_width
-    else:
-        shape = (plan.variable_size,)
-    result = weights.new_empty(shape, dtype=dtype) if given is None else given.view(-1)
-    if plan.decayed is not None:
-        tensors = [*tensors[:_SAMPLE_WEIGHTS], plan.decayed, *tensors[_SAMPLE_WEIGHTS + 1 :]]
-    ops._embedding_lookup.default(result, weights, tensors, *sizes)
-    return result
-
-
 class EmbeddingLookup(torch.autograd.Function):
+    """Makes a result that has been looked up depend on what trains with it."""
+
     @staticmethod
-    def forward(ctx: Any, plan: Plan, _trained: Tensor, _weights: Any, given: Any) -> Tensor:
+    def forward(ctx: Any, call: Any, _trained: Tensor, _sample_weights: Any, _given: Any) -> Any:
+        result, lookup, plan = call
         # Saved, so that the backward pass refuses ids that have changed, and frees them.
-        ctx.save_for_backward(*plan.lookup.tensors)
-        ctx.plan = plan._replace(lookup=plan.lookup._replace(tensors=[]), decayed=None)
-        return _look_up(plan, given if given is None else given.data)
+        ctx.save_for_backward(*lookup[1][_BATCH:])
+        ctx.plan = lookup[0], lookup[1][:_BATCH], lookup[2:], *plan
+        return result
 
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, grad: Tensor) -> Any:
-        plan = ctx.plan
-        lookup = plan.lookup._replace(tensors=list(ctx.saved_tensors))
-        clipped = grad if plan.clip is None else grad.clamp(-plan.clip, plan.clip)
+        weights, layout, sizes, backward, wanted, clip = ctx.plan
+        lookup = weights, [*layout, *ctx.saved_tensors], *sizes
+        clipped = grad if clip is None else grad.clamp(-clip, clip)
+        _, _, has_sample_weights, has_given = ctx.needs_input_grad
         sample_grad = None
-        if ctx.needs_input_grad[2]:  # first, while the weights are those that were looked up
-            sample_grad = ops._embedding_sample_weight_gradient.default(
-                clipped, *lookup, plan.wanted
-            )
-        return (
-            None,
-            plan.backward(clipped, lookup),
-            sample_grad,
-            grad if ctx.needs_input_grad[3] else None,
-        )
+        if has_sample_weights:  # first, while the tables are those that were looked up
+            sample_grad = ops._embedding_sample_weight_gradient.default(clipped, *lookup, wanted)
+        return None, backward(clipped, lookup), sample_grad, grad if has_given else None
 
 
-def _run(plan: Plan, trained: Tensor, given: Tensor | None = None) -> Tensor:
-    if not torch.is_grad_enabled():
-        return _look_up(plan, given)
-    result: Tensor = EmbeddingLookup.apply(
-        plan, trained, plan.lookup.tensors[_SAMPLE_WEIGHTS], given
-    )
-    return result
+# `Function.apply` spends a third of its time on functorch, which this function does not support.
+_attach = super(torch.autograd.Function, EmbeddingLookup).apply
 
 
-def _variable_batch(
-    columns: Tensor,
-    offsets: Tensor,
-    first_bags: Tensor | None,
-    block_places: Any,
-    first_of_ranks: Any,
-    given_places: Tensor | None = None,
-) -> Tensors:
-    """The last two tensors of a lookup."""
-    if first_bags is None:
-        return [None, None]
+def _look_up(lookup: Lookup, result_type: int, size: int, scales: Tensor | None = None) -> Any:
+    with torch._C._AutoDispatchBelowAutograd():
+        return ops._embedding_lookup.default(*lookup, result_type, size, scales)
+
+
+def _add_variable_batch(
+    tensors: Tensors, first_bags: Tensor, blocks: Tensor, first_of_ranks: Tensor, given: Any = None
+) -> None:
+    _, columns, _, offsets, *_ = tensors
     # A module that was built on the CPU and then moved still makes these there.
-    first_bags, *others = (
-        each.to(columns.device, non_blocking=True)
-        for each in (first_bags, first_of_ranks, block_places)
-    )
-    places, _ = ops.generate_vbe_metadata(
-        first_bags, *others, columns, -1, False, -1, 32, offsets.numel() - 1, given_places
-    )
-    return [first_bags, places]
+    layout = [each.to(columns.device) for each in (first_bags, first_of_ranks, blocks)]
+    bags = offsets.numel() - 1
+    places, _ = ops.generate_vbe_metadata.default(*layout, columns, -1, False, -1, 32, bags, given)
+    tensors[-2:] = layout[0], places
 
 
 def _on_device(name: str, split: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
@@ -144,36 +80,22 @@ def _on_device(name: str, split: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
     return split[0], split[3]
 
 
-def _dense_gradient(first_rows: Tensor, row_bits: int, grad: Tensor, lookup: Lookup) -> Tensor:
+def _dense_gradient(rows: tuple[Tensor, int], grad: Tensor, lookup: Lookup) -> Tensor:
     """A step of SGD with a rate of -1, on tables of zeros."""
-    sums = lookup.weights.new_zeros(lookup.weights.shape)
+    sums = lookup[0].new_zeros(lookup[0].shape)
     rate = torch.full((), -1.0, dtype=torch.float32, device="cpu")
-    step = "sgd", [], [], [], rate, [0.0] * len(_SETTINGS), 0, 0, None
-    ops._embedding_update.default(grad, sums, *lookup[1:], first_rows, row_bits, *step)
+    step: Any = "sgd", [], [], [], rate, [0.0] * len(_SETTINGS), 0, 0, None
+    ops._embedding_update.default(grad, sums, *lookup[1:], *rows, *step)
     return sums
 
 
 def _sparse_gradient(
-    first_rows: Tensor, row_bits: int, distinct: int, grad: Tensor, lookup: Lookup
+    rows: tuple[Tensor, int], distinct: int, grad: Tensor, lookup: Lookup
 ) -> Tensor:
-    weights = lookup.weights
-    rows, sums = first_rows.new_zeros(1, distinct), weights.new_zeros(distinct, lookup.max_width)
-    ops._embedding_sparse_gradient.default(grad, *lookup, first_rows, row_bits, rows, sums)
-    return torch.sparse_coo_tensor(rows, sums, weights.shape, check_invariants=False)
-
-
-def _update(
-    first_rows: Tensor,
-    row_bits: int,
-    step: tuple[Any, ...],
-    stochastic: bool,
-    grad: Tensor,
-    lookup: Lookup,
-) -> None:
-    seed = None
-    if stochastic and lookup.weights.dtype == torch.float16:
-        seed = torch.randint(2**31 - 1, (1,), dtype=torch.int32, device=grad.device)
-    ops._embedding_update.default(grad, *lookup, first_rows, row_bits, *step, seed)
+    weights, _, _, width, _ = lookup
+    used, sums = rows[0].new_zeros(1, distinct), weights.new_zeros(distinct, width)
+    ops._embedding_sparse_gradient.default(grad, *lookup, *rows, used, sums)
+    return torch.sparse_coo_tensor(used, sums, weights.shape, check_invariants=False)
 
 
 class Optimizer(NamedTuple):
@@ -182,57 +104,78 @@ class Optimizer(NamedTuple):
     floats: str = ""  # what `optim_float` holds
     states: tuple[int, ...] = ()  # the kinds of momentum1 and momentum2
 
+    def settings(self, named: dict[str, Any]) -> list[float]:
+        given = dict(zip(self.floats.split(), named.get("optim_float", ()), strict=True))
+        given["least_decay"] = named["aux_float"][0]
+        return [given.get(name, 0.0) for name in _SETTINGS]
+
+    def update(
+        self, rows: tuple[Tensor, int], named: dict[str, Any], grad: Tensor, lookup: Lookup
+    ) -> None:
+        momenta = zip(self.states, ("momentum1", "momentum2"), strict=False)
+        states = {kind: _on_device(name, named[name]) for kind, name in momenta}
+        if named.get("optim_bool", [False])[0]:  # each row counts its steps
+            states[_OF_ROWS] = _on_device("row_counter", named["optim_tensor"][1:])
+        if "last_steps" in named:
+            states[_LAST_STEPS] = named["last_steps"], rows[0]
+        seed, stochastic = None, named["aux_bool"][5]
+        if stochastic and lookup[0].dtype == torch.float16:
+            seed = torch.randint(2**31 - 1, (1,), dtype=torch.int32, device=grad.device)
+        values, starts = ([each[i] for each in states.values()] for i in range(2))
+        decay_mode, iteration = named.get("optim_int", [0])[0], named["aux_int"][0]
+        step = named["learning_rate_tensor"], self.settings(named), decay_mode, iteration, seed
+        ops._embedding_update.default(
+            grad, *lookup, *rows, self.name, values, starts, [*states], *step
+        )
+
 
 def _fused_lookup(optimizer: Optimizer) -> Composition:
-    own_names = [each.split()[-1].partition("=")[0] for each in optimizer.arguments.split(",")]
-    names = [*own_names, "max_B", "max_B_feature_rank", "vbe_output_size", "vbe_output"]
-    floats = optimizer.floats.split()
+    arguments = (
+        f"int[] aux_int, float[] aux_float, bool[] aux_bool, {optimizer.arguments}, "
+        "SymInt max_B=-1, SymInt max_B_feature_rank=-1, SymInt vbe_output_size=-1, "
+        "Tensor? vbe_output=None"
+    )
+    names = [each.split()[-1].partition("=")[0] for each in arguments.split(",")]
 
     def look_up(
-        placeholder: Tensor, split: list[Tensor], columns: Tensor, total_width: int, max_width: int,
+        trained: Tensor, split: list[Tensor], columns: Tensor, width: int, widest: int,
         first_rows: Tensor, row_bits: int, ids: Tensor, offsets: Tensor, pooling: int,
-        sample_weights: Tensor | None, wanted: Tensor | None, result_dtype: int,
-        aux_tensor: Tensors, aux_int: list[int], aux_float: list[float], aux_bool: list[bool],
-        *others: Any,
-    ) -> Tensor:  # fmt: skip
-        own = dict(zip(names, others, strict=False))
-        first_bags, block_places, first_of_ranks, _, _, last_steps, given_places = aux_tensor[:7]
-        global_decay, clipping, stochastic = aux_bool[3:6]
-        _expect(row_bits < 32, "fewer than 2^31 rows in all tables", f"{row_bits} bits")
+        sample_weights: Tensor | None, wanted: Tensor | None, result_type: int,
+        aux_tensor: Tensors, *others: Any,
+    ) -> Any:  # fmt: skip
+        named, rows = dict(zip(names, others, strict=False)), (first_rows, row_bits)
+        if row_bits > 31:
+            raise NotImplementedError("On xpu, a module's tables must have under 2^31 rows in all.")
         weights, starts = _on_device("weights", split)
-        batch = _variable_batch(
-            columns, offsets, first_bags, block_places, first_of_ranks, given_places
-        )
-        tensors = [starts, columns, ids, offsets, sample_weights, *batch]
-        lookup = Lookup(weights, tensors, total_width, max_width, pooling)
-        common = lookup, result_dtype, own.get("vbe_output_size", -1), wanted
-        clip = aux_float[1] if clipping else None
-        if optimizer.name == "none":
-            backward = partial(
-                _sparse_gradient, first_rows, row_bits, own.get("total_unique_indices", 0)
-            )
-            return _run(Plan(*common, backward, clip), weights, own.get("vbe_output"))
+        tensors = [starts, columns, ids, offsets, sample_weights, None, None]
+        if aux_tensor[0] is not None:
+            _add_variable_batch(tensors, *aux_tensor[:3], *aux_tensor[6:7])
+        lookup = weights, tensors, width, widest, pooling
 
-        momenta = zip(optimizer.states, ("momentum1", "momentum2"), strict=False)
-        states = {kind: _on_device(name, own[name]) for kind, name in momenta}
-        if own.get("optim_bool", [False])[0]:  # each row counts its steps
-            states[_OF_ROWS] = _on_device("row_counter", own["optim_tensor"][1:])
-        given = dict(
-            zip(floats, own.get("optim_float", ()), strict=True), gwd_lower_bound=aux_float[0]
-        )
-        settings = [given.get(name, 0.0) for name in _SETTINGS]
-        rate = own["learning_rate_tensor"].clone()  # it may change before the backward pass
-        decayed = None
-        if global_decay and given.get("weight_decay", 0) > 0:
-            states[_LAST_STEPS] = last_steps, first_rows
-            decayed = ops._embedding_decayed_weights(
-                *lookup, first_rows, last_steps, rate, settings, aux_int[0]
-            )
-        decay_mode = own.get("optim_int", [0])[0]
-        listed = [each[0] for each in states.values()], [each[1] for each in states.values()]
-        step = optimizer.name, *listed, list(states), rate, settings, decay_mode, aux_int[0]
-        backward = partial(_update, first_rows, row_bits, step, stochastic)
-        return _run(Plan(*common, backward, clip, decayed), placeholder, own.get("vbe_output"))
+        backward: Backward
+        if optimizer.name == "none":
+            backward = partial(_sparse_gradient, rows, named.get("total_unique_indices", 0))
+            trained = weights
+        else:
+            backward = partial(optimizer.update, rows, named)
+            # A schedule may change it before the backward pass.
+            rate = named["learning_rate_tensor"] = named["learning_rate_tensor"].clone()
+        scales, (global_decay, clipping) = None, named["aux_bool"][3:5]
+        if global_decay:
+            last_steps = named["last_steps"] = aux_tensor[5]
+            step = first_rows, last_steps, rate, optimizer.settings(named), named["aux_int"][0]
+            with torch.no_grad():
+                scales = ops._embedding_decayed_weights(*lookup, *step)
+
+        if (given := named.get("vbe_output")) is None:
+            result = _look_up(lookup, result_type, named.get("vbe_output_size", -1), scales)
+        else:
+            with torch.no_grad():
+                ops._embedding_lookup_into(result := given.data, *lookup, scales)
+        if not torch.is_grad_enabled():
+            return result
+        plan = backward, wanted, named["aux_float"][1] if clipping else None
+        return _attach((result, lookup, plan), trained, sample_weights, given)
 
     return Composition(
         look_up,
@@ -241,9 +184,7 @@ def _fused_lookup(optimizer: Optimizer) -> Composition:
         "SymInt total_D, SymInt max_D, Tensor hash_size_cumsum, int total_hash_size_bits, "
         "Tensor indices, Tensor offsets, int pooling_mode, Tensor? indice_weights, "
         "Tensor? feature_requires_grad, int output_dtype, Tensor?[](e!) aux_tensor, "
-        f"int[] aux_int, float[] aux_float, bool[] aux_bool, {optimizer.arguments}, "
-        "SymInt max_B=-1, SymInt max_B_feature_rank=-1, SymInt vbe_output_size=-1, "
-        "Tensor? vbe_output=None) -> Tensor",
+        f"{arguments}) -> Tensor",
         own_autograd=True,
     )
 
@@ -296,12 +237,14 @@ def dense_embedding_codegen_lookup_function(
     weights: Tensor, starts: Tensor, columns: Tensor, total_width: int, max_width: int,
     first_rows: Tensor, row_bits: int, ids: Tensor, offsets: Tensor, pooling: int,
     sample_weights: Tensor | None, wanted: Tensor | None, result_dtype: int = 0,
-    first_bags: Tensor | None = None, block_places: Tensor | None = None,
-    first_of_ranks: Tensor | None = None, _max_batch: int = -1, _max_block: int = -1,
+    first_bags: Tensor | None = None, block_places: Any = None,
+    first_of_ranks: Any = None, _max_batch: int = -1, _max_block: int = -1,
     variable_size: int = -1, _mixed: bool = True,
-) -> Tensor:  # fmt: skip
-    batch = _variable_batch(columns, offsets, first_bags, block_places, first_of_ranks)
-    tensors = [starts, columns, ids, offsets, sample_weights, *batch]
-    lookup = Lookup(weights, tensors, total_width, max_width, pooling)
-    backward = partial(_dense_gradient, first_rows, row_bits)
-    return _run(Plan(lookup, result_dtype, variable_size, wanted, backward), weights)
+) -> Any:  # fmt: skip
+    tensors = [starts, columns, ids, offsets, sample_weights, None, None]
+    if first_bags is not None:
+        _add_variable_batch(tensors, first_bags, block_places, first_of_ranks)
+    lookup = weights, tensors, total_width, max_width, pooling
+    plan = partial(_dense_gradient, (first_rows, row_bits)), wanted, None
+    result = _look_up(lookup, result_dtype, variable_size)
+    return _attach((result, lookup, plan), weights, sample_weights, None)

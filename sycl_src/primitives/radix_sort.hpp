@@ -182,7 +182,7 @@ Buffer radix_sort(const Stream& stream, Buffer items, uint32_t bits) {
     const Pass pass{items.as<Keyed>(), spare.as<Keyed>(), items.size, tiles, shift, counts,
                     counts + cells,    counts + 2 * cells};
     launch_work_groups(stream, tiles, CountDigits<Pass>{pass});
-    scan(stream, CountsOfDigits<Pass>{pass});
+    scan_short_rows<uint32_t>(stream, CountsOfDigits<Pass>{pass});
     launch_work_groups(stream, tiles, MoveByDigit<Pass>{pass});
     std::swap(items, spare);
   }
