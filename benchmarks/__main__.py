@@ -16,8 +16,8 @@ import torch
 from torch.utils._pytree import tree_map_only
 
 from . import nvidia, timing
-from .cases import SUITES
 from .cases.case import Case
+from .cases.suites import SUITES
 
 import fbgemm_xpu_jit  # isort: skip  (nvidia silences its warning about a torch without XPU)
 

@@ -18,6 +18,14 @@ def draw_lengths(count: int, distribution: str, mean: float, device: str = "cpu"
     return (drawn * (mean / drawn.mean())).round().int()
 
 
+def draw_ids(rows: int, count: int, device: str, zipf: bool = False) -> Tensor:
+    """Zipf ids are `rows ** uniform(0, 1)`, scattered over the table."""
+    if not zipf:
+        return torch.randint(rows, (count,), device=device)
+    ranks = (rows ** torch.rand(count, device=device)).long().clamp(max=rows) - 1
+    return torch.randperm(rows, device=device)[ranks]
+
+
 def offsets_of(lengths: Tensor) -> Tensor:
     return torch.cat([lengths.new_zeros(1), lengths.cumsum(0, dtype=lengths.dtype)])
 

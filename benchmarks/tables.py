@@ -15,7 +15,6 @@ from fbgemm_gpu.split_table_batched_embeddings_ops_training import (
     DenseTableBatchedEmbeddingBagsCodegen,
     SplitTableBatchedEmbeddingBagsCodegen,
 )
-from torch import Tensor
 
 Shapes = Sequence[tuple[int, int]]  # each table's rows and width
 
@@ -53,11 +52,3 @@ def inference_tables(
             halves = torch.empty(len(header), 2, dtype=torch.float16, device=device)
             header.copy_(halves.uniform_(-0.1, 0.1).view(torch.uint8))
     return module
-
-
-def draw_ids(rows: int, count: int, device: str, zipf: bool = False) -> Tensor:
-    """Zipf ids are `rows ** uniform(0, 1)`, scattered over the table."""
-    if not zipf:
-        return torch.randint(rows, (count,), device=device)
-    ranks = (rows ** torch.rand(count, device=device)).long().clamp(max=rows) - 1
-    return torch.randperm(rows, device=device)[ranks]

@@ -9,7 +9,7 @@ MANAGED_MEMORY = (
     "managed memory and the row cache (EmbeddingLocation.MANAGED, MANAGED_CACHING and "
     "uvm_non_rowwise_momentum) are not supported on xpu. Use EmbeddingLocation.DEVICE."
 )
-_REASONS = {
+REASONS = {
     "new_unified_tensor": MANAGED_MEMORY,
     "new_managed_tensor": MANAGED_MEMORY,
     "linearize_cache_indices": MANAGED_MEMORY,
@@ -26,13 +26,13 @@ _REASONS = {
 
 
 def _refuse(name: str, *_: object, **__: object) -> NoReturn:
-    raise NotImplementedError(f"fbgemm::{name}: {_REASONS[name]}")
+    raise NotImplementedError(f"fbgemm::{name}: {REASONS[name]}")
 
 
 @functools.cache  # a registration lasts as long as its library
 def register() -> torch.library.Library:
     library = torch.library.Library("fbgemm", "IMPL")
-    for name in _REASONS:
+    for name in REASONS:
         for key in "XPU", "AutogradXPU":
             library.impl(name, functools.partial(_refuse, name), key)
     return library

@@ -35,6 +35,9 @@ def pytest_configure(config):
         return
     if not torch.version.xpu:
         os.environ["FBGEMM_XPU_JIT_EMULATE"] = "1"
+        # The CPU driver has no cache, and takes seconds for each kernel in each process.
+        os.environ["SYCL_CACHE_PERSISTENT"] = "1"
+        os.environ["SYCL_CACHE_DIR"] = user_cache_dir("fbgemm_xpu_jit_test_kernels")
     import fbgemm_xpu_jit  # noqa: F401
 
 

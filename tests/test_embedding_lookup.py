@@ -1,83 +1,102 @@
-"""Quantized tables, pruning, the bounds check and the layout of variable batches."""
+"""The lookups' operators, pruning, the bounds check and the layout of variable batches."""
 
 import itertools
 from functools import partial
 
 import pytest
 import torch
-from fbgemm_gpu.split_embedding_configs import SparseType
-from fbgemm_gpu.split_table_batched_embeddings_ops_common import BoundsCheckMode
 from hypothesis import given
 from hypothesis import strategies as st
 
 import fbgemm_xpu_jit
-from benchmarks.tables import inference_tables
+from benchmarks.inputs import offsets_of
 
 from .contract import Contract, Example, spoiled_copies, strided
 from .device import DEVICE, assert_same, moved, run
-from .embeddings import MEAN, NONE, SUM, assert_close, fbgemm_kernels, look_up, make_batch
+from .embeddings import MEAN, NONE, SUM, Batch, decoded, fbgemm_kernels, look_up, make_batch
 
 ops = torch.ops.fbgemm
-FP32, FP16, BF16, FP8 = SparseType.FP32, SparseType.FP16, SparseType.BF16, SparseType.FP8
-INT8, INT4, INT2 = SparseType.INT8, SparseType.INT4, SparseType.INT2
-TYPES = [FP32, FP16, FP8, INT8, INT4, INT2]
 FATAL, WARNING, IGNORE = 0, 1, 2
 ROWS = [9, 40, 25, 3]
 
 
-def decoded(module):
-    """Each table's values, in float64."""
-    tables = []
-    for (codes, header), spec in zip(
-        moved(module.split_embedding_weights(), "cpu"), module.embedding_specs, strict=True
-    ):
-        kind, codes = spec[3], codes.contiguous()
-        if kind in (FP32, FP16):
-            tables.append(codes.view(kind.as_dtype()).double())
-        elif kind == FP8:
-            places = 7 - module.fp8_exponent_bits
-            exponent, fraction = ((codes & 127) >> places).double(), codes % 2**places / 2**places
-            power = 2 ** (exponent.clamp(min=1) - module.fp8_exponent_bias)
-            tables.append((fraction + (exponent > 0)) * power * (1 - 2 * (codes >> 7).double()))
-        else:
-            bits = kind.bit_rate()
-            numbers = (codes[..., None] >> torch.arange(0, 8, bits)) % 2**bits
-            scale, bias = header.contiguous().view(torch.float16).double().T[..., None]
-            tables.append(numbers.flatten(1) * scale + bias)
-    return tables
+def starts_of(sizes):
+    return offsets_of(torch.tensor(list(sizes)))
 
 
-def check_lookup(module, batch, tolerance=None):
-    tables = decoded(module)
-    expected = look_up(
-        [tables[each] for each in module.feature_table_map], batch, module.pooling_mode
-    )
-    assert_close(module(*batch.arguments(module.current_device)), expected, tolerance)
+def as_batch(ids, offsets, weights):
+    return Batch(ids, offsets, [[(len(offsets) - 1) // 4]] * 4, weights)
 
 
 def quantized_arguments(size, pooling=SUM):
-    shapes = list(zip(ROWS, [24] * 4 if pooling == NONE else [8, 24, 10, 64], strict=True))
-    module = inference_tables(shapes, [INT4, FP16], "cpu", row_alignment=16)
-    batch = make_batch(ROWS, size // 4, weighted=pooling != NONE)
-    ids, offsets, weights = batch.arguments("cpu")
-    tables = module.weights_host, module.weights_uvm, module.weights_placements
-    layout = module.weights_offsets, module.weights_tys, module.D_offsets, module.total_D
-    widest = 0, module.max_int4_D, 0, module.max_float16_D, 0
-    lookup = ids, offsets, int(pooling), weights, FP32.as_int(), None, None, 16
-    return *tables, *layout, *widest, *lookup
+    """INT4 and FP16 tables in turn. Random halves serve as codes too."""
+    widths = [24] * 4 if pooling == NONE else [8, 24, 10, 64]
+    row_bytes = [16, -(-widths[1] // 8) * 16, 16, -(-widths[3] // 8) * 16]
+    starts = starts_of(rows * each for rows, each in zip(ROWS, row_bytes, strict=True))
+    tables = (torch.rand(int(starts[-1]) // 2) - 0.5).half().view(torch.uint8)
+    ids, offsets, weights = make_batch(ROWS, size // 4, weighted=pooling != NONE).arguments("cpu")
+    on_host, types = torch.full((4,), 3).int(), torch.tensor([3, 1, 3, 1], dtype=torch.uint8)
+    layout = on_host, starts[:-1], types, starts_of(widths).int(), sum(widths)
+    widest = 0, widths[2], 0, widths[3], 0
+    return tables, tables[:0], *layout, *widest, ids, offsets, pooling, weights, 0, None, None, 16
+
+
+def quantized_lookup(data, _, __, starts, types, columns, *arguments):
+    ids, offsets, pooling, weights = arguments[6:10]
+    tables = []
+    for own, rows, kind, width in zip(
+        data.tensor_split(starts[1:]), ROWS, types, columns.diff(), strict=True
+    ):
+        own = own.view(rows, -1)
+        stored = (
+            (own[:, : 2 * width], None, "FP16") if kind == 1 else (own[:, 4:], own[:, :4], "INT4")
+        )
+        tables.append(decoded(*stored)[:, :width])
+    return look_up(tables, as_batch(ids, offsets, weights), pooling).float()
+
+
+def dense_arguments(size, pooling):
+    widths = [12] * 4 if pooling == NONE else [8, 24, 4, 64]
+    starts = starts_of(rows * width for rows, width in zip(ROWS, widths, strict=True))
+    ids, offsets, weights = make_batch(ROWS, size // 4, weighted=pooling != NONE).arguments("cpu")
+    layout = starts[:-1], starts_of(widths).int(), sum(widths), max(widths), starts_of(ROWS), 7
+    return torch.randn(int(starts[-1])), *layout, ids, offsets, pooling, weights, None
+
+
+def dense_lookup(data, starts, *arguments):
+    ids, offsets, pooling, weights = arguments[5:9]
+    pairs = zip(data.tensor_split(starts[1:]), ROWS, strict=True)
+    return look_up(
+        [own.view(rows, -1) for own, rows in pairs], as_batch(ids, offsets, weights), pooling
+    )
+
+
+def scrambled(number, bits):
+    """MurmurHash3's finalizer."""
+    steps = {
+        32: [(16, 0x85EBCA6B), (13, 0xC2B2AE35), (16, 1)],
+        64: [(33, 0xFF51AFD7ED558CCD), (33, 0xC4CEB9FE1A85EC53), (33, 1)],
+    }
+    for shift, factor in steps[bits]:
+        number = (number ^ number >> shift) * factor % 2**bits
+    return number
+
+
+def hash_table(new_ids, bits):
+    slots = [(-1, -1)] * (2 * len(new_ids))
+    for old, new in enumerate(new_ids):
+        tried = ((scrambled(old, bits) + step) % len(slots) for step in range(len(slots)))
+        slots[next(slot for slot in tried if slots[slot][0] < 0)] = old, new
+    return slots
 
 
 def pruning_arguments(size, hashed, dtype=torch.int32):
     """The third table is whole."""
     batch = make_batch(ROWS, size // 4, dtype=dtype)
-    maps = [torch.randint(-1, 5, (rows * (rows != 25),), dtype=dtype) for rows in ROWS]
-    starts = torch.tensor([0, *itertools.accumulate(map(len, maps))])
-    if not hashed:
-        return batch.ids, batch.offsets, torch.cat(maps), starts
-    table = torch.full((2 * int(starts[-1]), 2), -1, dtype=dtype)
-    old = torch.cat([torch.arange(len(each), dtype=dtype) for each in maps])
-    ops.pruned_hashmap_insert(old, torch.cat(maps), starts.to(dtype), table, 2 * starts)
-    return batch.ids, batch.offsets, table, 2 * starts
+    maps = [torch.randint(-1, 5, (rows * (rows != 25),)).tolist() for rows in ROWS]
+    maps = [hash_table(each, 8 * dtype.itemsize) for each in maps] if hashed else maps
+    entries = torch.tensor(list(itertools.chain(*maps)), dtype=dtype)
+    return batch.ids, batch.offsets, entries, starts_of(map(len, maps))
 
 
 def remapped(ids, offsets, maps, starts):
@@ -111,10 +130,6 @@ def placed(first_bags, first_of_ranks, blocks, columns, width, one_width, _, bit
     return torch.tensor(places, dtype=torch.int64), torch.tensor(labels, dtype=torch.int32)
 
 
-def on_cpu(*arguments):
-    return ops.int_nbit_split_embedding_codegen_lookup_function(*arguments)
-
-
 class TestContract(Contract):
     examples = (
         *(
@@ -122,13 +137,27 @@ class TestContract(Contract):
                 "int_nbit_split_embedding_codegen_lookup_function",
                 partial(quantized_arguments, pooling=pooling),
                 "",
-                pooling.name,
-                reference=on_cpu,
+                "unpooled" * (pooling == NONE),
+                reference=quantized_lookup,
                 ignored="uvm_weights weights_placements",
                 tolerance=1e-4,
                 unlimited="dev_weights",
             )
             for pooling in (SUM, NONE)
+        ),
+        *(
+            Example(
+                "dense_embedding_codegen_lookup_function",
+                partial(dense_arguments, pooling=pooling),
+                "",
+                "unpooled" * (pooling == NONE),
+                reference=dense_lookup,
+                differentiable=True,
+                forwards=True,
+                cpu_agrees=False,
+                tolerance=1e-4,
+            )
+            for pooling in (MEAN, NONE)
         ),
         Example(
             "pruned_array_lookup",
@@ -167,121 +196,34 @@ class TestContract(Contract):
                     example.operator(*example.replacing(name, moved(spoiled)))
                     fbgemm_xpu_jit.check()
                 except RuntimeError as fault:
-                    assert str(fault).startswith(f"fbgemm::{example.name}: a call was given")
+                    culprit = "_embedding_lookup" if example.forwards else example.name
+                    assert str(fault).startswith(f"fbgemm::{culprit}: a call was given")
                     reported += 1
         assert reported
         example.verify(run(example.name, *example.arguments))
 
 
-@st.composite
-def quantized_lookups(draw):
-    pooling = draw(st.sampled_from([SUM, MEAN, NONE]))
-    types = draw(st.lists(st.sampled_from(TYPES), min_size=1, max_size=4))
-    widths = st.integers(1, 70) | st.sampled_from([64, 128, 260, 1024])
-    widths = st.just(4 * draw(widths)) if pooling == NONE else widths
-    for_byte = [max(8 // kind.bit_rate(), 1) for kind in types]
-    shapes = [(draw(st.integers(1, 50)), -(-draw(widths) // each) * each) for each in for_byte]
-    tables = range(len(types))
-    features = draw(
-        st.permutations([*tables, *draw(st.lists(st.sampled_from(tables), max_size=2))])
-    )
-    module = {
-        "feature_table_map": features,
-        "pooling_mode": pooling,
-        "output_dtype": draw(st.sampled_from([FP32, FP16, BF16])),
-        "row_alignment": draw(st.sampled_from([16, 128])),
-    }
-    batch = {
-        "sizes": draw(st.integers(0, 70)),
-        "longest": draw(st.sampled_from([0, 1, 3, 20, 300])),
-        "weighted": pooling != NONE and draw(st.booleans()),
-        "dtype": draw(st.sampled_from([torch.int32, torch.int64])),
-    }
-    batch["sizes"] %= 6 if batch["longest"] > 100 else 100
-    return shapes, types, module, batch
+@pytest.mark.parametrize(
+    ("position", "value", "message"),
+    [
+        (1, torch.zeros(16, dtype=torch.uint8), "managed memory"),
+        (17, torch.zeros(1, 16, dtype=torch.uint8), "the row cache"),
+        (16, 2, "output_dtype to be"),
+        (19, 1, "row_alignment to be"),
+        (14, NONE, "no indice_weights"),
+    ],
+)
+def test_unsupported_settings_are_named(position, value, message):
+    arguments = list(quantized_arguments(8))
+    arguments[position] = value
+    with pytest.raises(RuntimeError, match=message):
+        run("int_nbit_split_embedding_codegen_lookup_function", *arguments)
 
 
-class TestQuantizedTables:
-    @given(quantized_lookups())
-    def test_any_lookup(self, lookup):
-        shapes, types, options, batch = lookup
-        torch.manual_seed(0)
-        module = inference_tables(shapes, types, DEVICE, **options)
-        rows = [shapes[table][0] for table in module.feature_table_map]
-        check_lookup(module, make_batch(rows, **batch), 1e-3)
-
-    @pytest.mark.parametrize("kind", TYPES)
-    def test_the_reference_agrees_with_fbgemm(self, kind):
-        with fbgemm_kernels() as device:
-            module = inference_tables([(20, 32)], [kind], device, output_dtype=FP32)
-            check_lookup(module, make_batch([20], dtype=torch.int32), 0.02)  # CUDA works in halves
-
-    @pytest.mark.parametrize("kind", TYPES)
-    def test_single_rows_are_exact(self, kind):
-        options = {"pooling_mode": NONE, "output_dtype": FP32}
-        formats = {"fp8_exponent_bits": 5, "fp8_exponent_bias": 20}
-        module = inference_tables([(300, 48)], [kind], DEVICE, **options, **formats)
-        result = module(torch.arange(300, device=DEVICE), torch.tensor([0, 300], device=DEVICE))
-        assert_same(result, decoded(module)[0].float())
-
-    def test_tables_move_from_the_cpu(self):
-        shapes = [(20, 36)] * len(TYPES)
-        source = inference_tables(shapes, TYPES, "cpu", output_dtype=FP32)
-        target = inference_tables(shapes, TYPES, DEVICE, output_dtype=FP32)
-        target.assign_embedding_weights(source.split_embedding_weights())
-        batch = make_batch([20] * len(TYPES), dtype=torch.int32)
-        assert_same(target(*batch.arguments(DEVICE)), source(*batch.arguments("cpu")), 1e-4)
-
-    @pytest.mark.parametrize("dtype", [torch.int32, torch.int64])
-    @pytest.mark.parametrize("as_array", [False, True])
-    def test_pruned_tables(self, as_array, dtype):
-        maps = [torch.full((60,), -1, dtype=torch.int32) for _ in range(2)]
-        for each in maps:
-            each[torch.randperm(60)[:20]] = torch.arange(20, dtype=torch.int32)
-        options = {"index_remapping": maps, "use_array_for_index_remapping": as_array}
-        module = inference_tables([(20, 16)] * 2, [INT4], DEVICE, pooling_mode=MEAN, **options)
-        batch = make_batch([60, 60], 30, dtype=dtype)
-        result = module(*batch.arguments(DEVICE))
-        first, second = batch.ids.long().tensor_split([int(batch.offsets[30])])
-        batch.ids = torch.cat([maps[0][first], maps[1][second]])
-        assert_close(result, look_up(decoded(module), batch, MEAN))
-
-    def test_a_full_hash_table_ends_the_search(self):
-        ids, offsets = torch.tensor([7, 1, 0]), torch.tensor([0, 3])
-        table, starts = torch.tensor([[0, 5], [1, 6]]), torch.tensor([0, 2])
-        assert run("pruned_hashmap_lookup", ids, offsets, table, starts).tolist() == [-1, 6, 5]
-
-    def test_a_bad_id_reads_no_other_table(self):
-        off = {"bounds_check_mode": BoundsCheckMode.NONE, "feature_table_map": [1, 0]}
-        module = inference_tables([(8, 24)] * 2, [INT4], DEVICE, **off)
-        result = module(torch.tensor([8, 8], device=DEVICE), torch.arange(3, device=DEVICE))
-        with pytest.raises(RuntimeError, match="int_nbit_split_embedding_codegen_lookup_function"):
-            fbgemm_xpu_jit.check()
-        assert not result.any()
-
-    @pytest.mark.parametrize(
-        ("position", "value", "message"),
-        [
-            (1, torch.zeros(16, dtype=torch.uint8), "managed memory"),
-            (17, torch.zeros(1, 16, dtype=torch.uint8), "the row cache"),
-            (16, INT8.as_int(), "output_dtype to be"),
-            (19, 1, "row_alignment to be"),
-            (14, int(NONE), "no indice_weights"),
-        ],
-    )
-    def test_unsupported_settings_are_named(self, position, value, message):
-        arguments = list(quantized_arguments(8))
-        arguments[position] = value
-        with pytest.raises(RuntimeError, match=message):
-            run("int_nbit_split_embedding_codegen_lookup_function", *arguments)
-
-    @pytest.mark.large
-    def test_the_last_row_of_a_table_of_five_gigabytes(self):
-        rows = 5 * 2**30 // 1024
-        module = inference_tables([(rows, 256), (4, 256)], [FP32], DEVICE, output_dtype=FP32)
-        result = module(torch.tensor([rows - 1, 3], device=DEVICE), torch.arange(3, device=DEVICE))
-        last = [codes[-1].view(torch.float32) for codes, _ in module.split_embedding_weights()]
-        assert torch.equal(result[0], torch.cat(last))
+def test_a_full_hash_table_ends_the_search():
+    ids, offsets = torch.tensor([7, 1, 0]), torch.tensor([0, 3])
+    table, starts = torch.tensor([[0, 5], [1, 6]]), torch.tensor([0, 2])
+    assert run("pruned_hashmap_lookup", ids, offsets, table, starts).tolist() == [-1, 6, 5]
 
 
 def checked(rows, ids, offsets, mode, first_bags=None, layout=torch.clone):
@@ -323,6 +265,13 @@ class TestBoundsCheck:
             assert count > 0
             for rows, (first, end) in zip(ROWS, itertools.pairwise(offsets[::50]), strict=True):
                 assert all(0 <= each < rows for each in ids[first:end])
+
+    def test_opcheck(self):
+        arguments = moved([torch.tensor(each) for each in ([5], [7, 1], [0, 2], [0])])
+        report = torch.library.opcheck(
+            ops.bounds_check_indices.default, (*arguments[:3], IGNORE, arguments[3])
+        )
+        assert set(report.values()) == {"SUCCESS"}
 
     def test_agrees_with_fbgemm(self):
         ids, offsets = torch.tensor([5, -1, 2**32 + 1, 2, -3]), torch.tensor([-4, 2, 3, 4, 9])

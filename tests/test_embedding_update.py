@@ -25,17 +25,8 @@ from benchmarks.tables import dense_tables, training_tables
 
 from .contract import spoiled_copies, strided, unaligned
 from .device import DEVICE, assert_same, busy
-from .embeddings import (
-    MEAN,
-    NONE,
-    SUM,
-    Optimizer,
-    assert_close,
-    fbgemm_kernels,
-    look_up,
-    make_batch,
-    stored,
-)
+from .embeddings import MEAN, NONE, SUM, assert_close, fbgemm_kernels, look_up, make_batch
+from .optimizers import Optimizer, stored
 
 pytestmark = pytest.mark.filterwarnings("ignore:(?s).*marked as.*EXPERIMENTAL")
 
@@ -391,13 +382,6 @@ class TestGradients:
     def test_too_few_distinct_ids_are_reported(self):
         with pytest.raises(RuntimeError, match="_embedding_sparse_gradient"):
             self.sparse_gradient(DEVICE, SUM, -1)
-
-    def test_there_is_no_second_derivative(self):
-        module = dense_tables(SHAPES, DEVICE)
-        result = module(*make_batch([7, 7, 7]).arguments(DEVICE))
-        (grad,) = torch.autograd.grad(result, module.weights, result, create_graph=True)
-        with pytest.raises(RuntimeError, match="once_differentiable"):
-            grad.sum().backward()
 
 
 class TestState:

@@ -4,6 +4,7 @@ import pytest
 import torch
 
 import fbgemm_xpu_jit
+from fbgemm_xpu_jit import unsupported
 
 from .device import assert_same, busy
 
@@ -58,6 +59,7 @@ def test_fbgemm_operators_never_fall_back_to_the_cpu():
         for name in torch._C._dispatch_get_registrations_for_dispatch_key("XPU")
         if name.startswith("fbgemm::") and not name.startswith("fbgemm::_")
     ]
+    with_xpu_kernels = [name for name in with_xpu_kernels if name not in unsupported.REASONS]
     fbgemms_composites = ["dense_to_jagged", "jagged_to_padded_dense"]
     assert sorted(with_xpu_kernels + fbgemms_composites) == fbgemm_xpu_jit.operators()
     with pytest.raises(NotImplementedError, match="'XPU' backend"):

@@ -11,7 +11,7 @@ from fbgemm_gpu.split_table_batched_embeddings_ops_common import PoolingMode
 from torch import Tensor
 
 from .. import tables
-from ..inputs import Arguments, draw_lengths, offsets_of
+from ..inputs import Arguments, draw_ids, draw_lengths, offsets_of
 from .case import Case, tensors_in
 
 _RATE = 0.1
@@ -49,7 +49,7 @@ class Lookup:
         lengths = draw_lengths(sum(bags), self.lengths, self.length, device)
         counts = (int(each.sum()) for each in lengths.split(bags))
         zipf = self.ids == "zipf"
-        ids = torch.cat([tables.draw_ids(self.rows, count, device, zipf) for count in counts])
+        ids = torch.cat([draw_ids(self.rows, count, device, zipf) for count in counts])
         inputs = {"indices": ids.to(dtype), "offsets": offsets_of(lengths).to(dtype)}
         if self.weighted:
             inputs["per_sample_weights"] = torch.rand(ids.shape, device=device, requires_grad=True)
@@ -97,11 +97,10 @@ class ModuleCase(Case):
         getattr(module, "iter_cpu", torch.empty(0)).zero_()
         result = module(**inputs)
         result.backward(_seeded_like(result.detach()))
-        leaves = (
-            each for each in [*module.parameters(), *tensors_in(inputs)] if each.grad is not None
-        )
-        grads = [each.grad.to_dense() for each in leaves]
-        module.zero_grad()
+        leaves = [*module.parameters(), *tensors_in(inputs)]
+        grads = [each.grad.to_dense() for each in leaves if each.grad is not None]
+        for leaf in leaves:
+            leaf.grad = None
         return [module(**inputs).detach(), *grads]
 
     def least_bytes(self, arguments: Arguments, result: Any) -> int:

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from fbgemm_xpu_jit import unsupported
+from fbgemm_xpu_jit.autograd import once
 from fbgemm_xpu_jit.declarations import Composition, composition
 
 ops = torch.ops.fbgemm
@@ -39,20 +40,24 @@ class EmbeddingLookup(torch.autograd.Function):
         return result
 
     @staticmethod
-    @torch.autograd.function.once_differentiable
     def backward(ctx: Any, grad: Tensor) -> Any:
         weights, layout, sizes, backward, wanted, clip = ctx.plan
         lookup = weights, [*layout, *ctx.saved_tensors], *sizes
-        clipped = grad if clip is None else grad.clamp(-clip, clip)
         _, _, has_sample_weights, has_given = ctx.needs_input_grad
-        sample_grad = None
-        if has_sample_weights:  # first, while the tables are those that were looked up
-            sample_grad = ops._embedding_sample_weight_gradient.default(clipped, *lookup, wanted)
-        return None, backward(clipped, lookup), sample_grad, grad if has_given else None
+
+        def gradients(_: object) -> Any:
+            clipped = grad if clip is None else grad.clamp(-clip, clip)
+            of_samples = None
+            if has_sample_weights:  # first, while the tables are those that were looked up
+                of_samples = ops._embedding_sample_weight_gradient.default(clipped, *lookup, wanted)
+            return backward(clipped, lookup), of_samples
+
+        depends_on = [grad, weights, lookup[1][_SAMPLE_WEIGHTS]]
+        return None, *once(gradients)(depends_on), grad if has_given else None
 
 
 # `Function.apply` spends a third of its time on functorch, which this function does not support.
-_attach = super(torch.autograd.Function, EmbeddingLookup).apply
+_attach: Any = super(torch.autograd.Function, EmbeddingLookup).apply
 
 
 def _look_up(lookup: Lookup, result_type: int, size: int, scales: Tensor | None = None) -> Any:

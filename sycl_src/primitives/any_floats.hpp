@@ -69,14 +69,15 @@ class AnyFloats {
     });
   }
 
-  // The first `count` values, at any position.
+  // The first `count` values, at any position. They move up in turn, which keeps the code short
+  // without indexing registers.
   template <size_t kCount>
-  void store_some(uint64_t at, const std::array<float, kCount>& values, uint32_t count) const {
-    visit([&]<class T>(T* data) {
-#pragma unroll
-      for (uint32_t i = 0; i < kCount; ++i)
-        if (i < count) data[at + i] = T(values[i]);
-    });
+  void store_some(uint64_t at, std::array<float, kCount> values, uint32_t count) const {
+#pragma unroll 1
+    for (uint32_t i = 0; i < std::min<uint32_t>(count, kCount); ++i) {
+      store(at + i, values[0]);
+      values = tabulate<kCount>([&](uint32_t j) { return values[(j + 1) % kCount]; });
+    }
   }
 
  private:
