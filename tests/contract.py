@@ -288,9 +288,7 @@ class Contract:
                 warnings.filterwarnings("error", ".*an autograd kernel was not registered")
                 actual = second(example.operator, example.with_gradients())
         except (NotImplementedError, UserWarning) as refusal:
-            assert re.search(
-                "no second derivative|was not registered", str(refusal)
-            )
+            assert re.search("no second derivative|was not registered", str(refusal))
         else:
             assert_same(
                 actual, second(example.reference, example.with_gradients("cpu")), example.tolerance
