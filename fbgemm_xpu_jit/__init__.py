@@ -13,6 +13,7 @@ from .notebook import load_ipython_extension, unload_ipython_extension
 from .registry import operators
 from .reloading import edit_sources, reload
 from .target import Target
+from .torchrec_support import enable_torchrec
 
 __all__ = [
     "SOURCE_ROOT",
@@ -21,6 +22,7 @@ __all__ = [
     "check",
     "edit_sources",
     "emulate",
+    "enable_torchrec",
     "load_ipython_extension",
     "operators",
     "reload",

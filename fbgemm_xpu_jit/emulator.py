@@ -50,6 +50,7 @@ def start() -> Target:
     _library.emulator_install()
     _supply_torch_xpu()
     _compile_without_triton()
+    _gather_unevenly()
     return target
 
 
@@ -97,6 +98,25 @@ def _compile_without_triton() -> None:
         return generate_code(self, graph, inputs, **options)
 
     inductor.__call__ = compile_graph
+
+
+def _gather_unevenly() -> None:
+    """Gloo stands in for xccl, which can also gather tensors of different sizes."""
+    dist: Any = torch.distributed
+    gather_evenly = dist.all_gather
+
+    @functools.wraps(gather_evenly)
+    def all_gather(
+        tensor_list: list[torch.Tensor], tensor: Any, group: Any = None, async_op: bool = False
+    ) -> Any:
+        if not tensor.is_xpu or all(each.shape == tensor.shape for each in tensor_list):
+            return gather_evenly(tensor_list, tensor, group, async_op)
+        tensor_list[dist.get_rank(group)].copy_(tensor)
+        for rank, part in enumerate(tensor_list):
+            (work := dist.broadcast(part, group=group, async_op=True, group_src=rank)).wait()
+        return work if async_op else None
+
+    dist.all_gather = all_gather
 
 
 class _Stream(torch.Stream):

@@ -60,7 +60,7 @@ class Lookup:
 
 @dataclass(frozen=True)
 class ModuleCase(Case):
-    """Its arguments are a module and that module's inputs."""
+    """Its first arguments are a module and that module's inputs."""
 
     kind: str = ""
     step: bool = False  # time the backward pass too
@@ -69,9 +69,11 @@ class ModuleCase(Case):
     def title(self) -> str:
         return self.kind
 
+    def forward(self, arguments: Arguments) -> Callable[[], Any]:
+        return functools.partial(arguments[0], **arguments[1])
+
     def prepared(self, arguments: Arguments) -> Callable[[], Any]:
-        module, inputs = arguments
-        forward = functools.partial(module, **inputs)
+        (module, inputs, *_), forward = arguments, self.forward(arguments)
         if not self.step:
             return forward
         grad = _seeded_like(forward().detach())
@@ -86,7 +88,7 @@ class ModuleCase(Case):
 
     def result(self, arguments: Arguments, call: Callable[[], Any]) -> Any:
         """For a step, what the module gives after one from zeroed state."""
-        module, inputs = arguments
+        (module, inputs, *_), forward = arguments, self.forward(arguments)
         if not self.step:
             return call()
         for name, tensor in module.state_dict(keep_vars=True).items():
@@ -95,17 +97,17 @@ class ModuleCase(Case):
             elif name in ("momentum1_dev", "momentum2_dev", "iter"):
                 tensor.zero_()
         getattr(module, "iter_cpu", torch.empty(0)).zero_()
-        result = module(**inputs)
+        result = forward()
         result.backward(_seeded_like(result.detach()))
         leaves = [*module.parameters(), *tensors_in(inputs)]
         grads = [each.grad.to_dense() for each in leaves if each.grad is not None]
         for leaf in leaves:
             leaf.grad = None
-        return [module(**inputs).detach(), *grads]
+        return [forward().detach(), *grads]
 
     def least_bytes(self, arguments: Arguments, result: Any) -> int:
         """Ids, the result, and each row that is used. A step also reads and writes those."""
-        module, inputs = arguments
+        module, inputs, *_ = arguments
         ids, offsets = inputs["indices"], inputs["offsets"]
         stored = module.split_embedding_weights()
         rows = [each[0] if isinstance(each, tuple) else each for each in stored]
