@@ -50,7 +50,7 @@ class Example:
 
     @cached_property
     def arguments(self):
-        with torch.random.fork_rng([]):
+        with torch.random.fork_rng([]), torch.inference_mode(False):  # whichever test is first
             torch.manual_seed(0)
             return self.make(40)
 

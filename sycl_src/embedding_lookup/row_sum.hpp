@@ -90,8 +90,9 @@ class RowSum {
                     Format::kHeaderBytes ? *reinterpret_cast<const uint32_t*>(row) : 0,
                     inside ? term.weight : 0};
     });
-    // Or a compiler may save registers by loading each row only when it is added.
-    if (kCount > 1) sycl::group_barrier(group.lanes);
+    // Or a compiler may save registers by loading each row only when it is added. Wide pieces
+    // gain more from those registers.
+    if (kCount > 1 && sizeof(Piece) <= 4) sycl::group_barrier(group.lanes);
 #pragma unroll
     for (const Loaded& row : loaded) {
       const float factor = Format::begin(row.header, row.weight, bias_);
