@@ -8,6 +8,7 @@ SOURCE_FOLDERS := sycl_src benchmarks tests examples
 
 demo: setup
 	$(BIN)/python examples/demo.py
+	$(BIN)/python examples/dlrm.py --steps 100
 
 test: setup
 	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal

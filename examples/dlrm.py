@@ -1,8 +1,10 @@
 """Trains TorchRec's DLRM on `xpu` with generated clicks. Run it alone, or under torchrun."""
 
 import argparse
+import logging
 import os
 import time
+import warnings
 from collections.abc import Iterator
 
 import torch
@@ -75,10 +77,12 @@ def main() -> None:
     parser.add_argument("--batch-size", type=int, default=512, help="for each rank")
     options = parser.parse_args()
 
+    logging.disable(logging.WARNING)  # TorchRec's advice on its own defaults
+    warnings.filterwarnings("ignore", category=FutureWarning, module="torchrec")
     fbgemm_xpu_jit.enable_torchrec()
     device = torch.device("xpu", int(os.environ.get("LOCAL_RANK", 0)))
     torch.xpu.set_device(device)
-    backend = "cpu:gloo,xpu:gloo" if EMULATED else "cpu:gloo,xpu:xccl"
+    backend = "xpu:gloo" if EMULATED else "xccl"
     if dist.is_torchelastic_launched():
         dist.init_process_group(backend)
     else:
