@@ -82,7 +82,7 @@ def main() -> None:
     fbgemm_xpu_jit.enable_torchrec()
     device = torch.device("xpu", int(os.environ.get("LOCAL_RANK", 0)))
     torch.xpu.set_device(device)
-    backend = "xpu:gloo" if EMULATED else "xccl"
+    backend = "cpu:gloo,xpu:gloo" if EMULATED else "cpu:gloo,xpu:xccl"
     if dist.is_torchelastic_launched():
         dist.init_process_group(backend)
     else:
