@@ -7,7 +7,11 @@ import torch
 from .errors import SetupError
 from .frontend import in_notebook
 
-_FLAGS = ("-Xarch_device", "-fsanitize=address", "-g")
+_FLAGS = (
+    *("-Xarch_device", "-fsanitize=address", "-gline-tables-only"),
+    # Checking private variables too would make a large kernel's first call take minutes.
+    *("-Xarch_device", "-mllvm=-asan-spir-privates=0"),
+)
 _GO_ON_AFTER_ERRORS = ("-Xarch_device", "-fsanitize-recover=address")
 # By default it sees only 16 bytes past a block, and reports all that an allocator holds at exit.
 _OPTIONS = "redzone:4096;detect_leaks:0"

@@ -38,6 +38,10 @@ def pytest_configure(config):
         # The CPU driver has no cache, and takes seconds for each kernel in each process.
         os.environ["SYCL_CACHE_PERSISTENT"] = "1"
         os.environ["SYCL_CACHE_DIR"] = user_cache_dir("fbgemm_xpu_jit_test_kernels")
+        # These passes take half of that time in large kernels.
+        os.environ["CL_CONFIG_LLVM_OPTIONS"] = (
+            "-join-liveintervals=false -disable-machine-licm -disable-machine-sink"
+        )
     import fbgemm_xpu_jit  # noqa: F401
 
 
