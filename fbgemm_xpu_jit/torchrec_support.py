@@ -1,4 +1,4 @@
-"""Makes TorchRec treat `xpu` as it treats `cuda`. No edit changes what it does on other devices."""
+"""Makes TorchRec treat `xpu` as it treats `cuda`."""
 
 import functools
 import importlib

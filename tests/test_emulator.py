@@ -18,6 +18,12 @@ def write_through_views(matrix):
     return matrix
 
 
+def sparse_gradient(matrix):
+    table, bags = matrix.clone().requires_grad_(), torch.tensor([[2, 0]], device=matrix.device)
+    torch.nn.functional.embedding_bag(bags, table, sparse=True).sum().backward()
+    return table.grad
+
+
 @pytest.mark.parametrize(
     "function",
     [
@@ -26,6 +32,8 @@ def write_through_views(matrix):
         lambda matrix: torch.cat([matrix, matrix]).sort().indices,
         lambda matrix: torch.add(matrix, 1, out=matrix.new_empty(0)),
         write_through_views,
+        lambda matrix: matrix.to_sparse(),
+        sparse_gradient,
     ],
 )
 @pytest.mark.parametrize("device", ["xpu:0", "xpu:1"])

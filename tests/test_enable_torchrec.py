@@ -105,6 +105,19 @@ def test_the_example_learns(launcher):
 
 
 def test_ranks_that_start_on_an_empty_cache_build_once(checkout):
-    command = *TORCHRUN, "--no-python", sys.executable, "-c", SCALE
+    command = *TORCHRUN, "--no-python", sys.executable, "-c", f"{SCALE}assert scaled() == 3"
     output = finish(start(*command, cwd=checkout))
-    assert output.count("scaled 3.0") == 2 and re.findall("building (.*)", output) == ["scale"]
+    assert output.count("scaled") == 2 and re.findall("building (.*)", output) == ["scale"]
+
+
+def test_the_benchmark_of_the_sparse_part_trains_every_table():
+    python(
+        """
+        from benchmarks.cases.model import Lookup, sparse_part
+        case = sparse_part(Lookup(3, 4, 2, 16, rows=50))
+        tables, *_ = arguments = case.arguments("xpu")
+        (result,) = case.result(arguments, case.prepared(arguments))
+        assert result.shape == (4, 48)
+        assert all((each != 0.01).any() for each in tables.split_embedding_weights())
+        """
+    )

@@ -121,6 +121,7 @@ class CpuCall {
       for (const auto& [xpu, alias] : aliases_)
         if (alias.is_same(tensor)) return xpu;
       if (is_an_input) return tensor;
+      if (tensor.is_sparse()) return tensor.to(*device_);
       const Storage& cpu = tensor.storage();
       return shaped_like(tensor, make_storage(cpu.nbytes(), upload(cpu), c10::GetAllocator(kXPU)),
                          kXpuKey);
