@@ -72,7 +72,8 @@ class TestQuantizedTables:
     def test_the_reference_agrees_with_fbgemm(self, kind):
         with fbgemm_kernels() as device:
             # CUDA works in halves, and stores garbage if INT2 is to become FP32.
-            module = inference_tables([(20, 32)], [kind], device, output_dtype=FP16)
+            output = FP16 if kind.name == "INT2" and device == "cuda" else FP32
+            module = inference_tables([(20, 32)], [kind], device, output_dtype=output)
             check_lookup(module, make_batch([20], dtype=torch.int32), 0.02)
 
     @pytest.mark.parametrize("kind", TYPES)

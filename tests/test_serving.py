@@ -12,6 +12,7 @@ import fbgemm_xpu_jit
 
 from .device import DEVICE, assert_same
 from .models import TABLES, new_batch, new_model, tables_of
+from .quantized import from_n_bit, to_n_bit
 
 pytestmark = pytest.mark.two_devices
 
@@ -32,9 +33,7 @@ def rounded(model, bits):
     """A copy on the CPU, whose rows have only the values that quantizing leaves."""
     model = copy.deepcopy(model).cpu()
     for table in model.get_submodule(tables_of(model)).parameters():
-        least = table.amin(1, keepdim=True).half().float()
-        step = ((table.amax(1, keepdim=True) - least) / (2**bits - 1)).half().float()
-        table.data = ((table - least) / step).round().clamp(0, 2**bits - 1) * step + least
+        table.data = from_n_bit(to_n_bit(table.data, bits), bits)
     return model
 
 
