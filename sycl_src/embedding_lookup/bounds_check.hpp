@@ -10,86 +10,90 @@
 namespace fbgemm_xpu {
 
 struct BoundsCheck {
-  static constexpr uint32_t kBatch = 4;
-
-  struct alignas(8) Counts {
-    uint32_t replaced, disordered;
-  };
+  static constexpr uint32_t kBatch = 8;
 
   Features features;
   PositionWriter ids, offsets;
   const int64_t* rows;
   kernels::BoundsMode mode;
-  Counts* counts;  // of each work-group
-  uint32_t groups;
+  uint32_t* counts;  // of each work-group
+  uint32_t id_groups, offset_groups;
   uint32_t ids_for_member, bags_for_group;
   int64_t* warnings;
   Fault fault;
-  bool settling = false;
 
   bool repairs() const { return mode != kernels::BoundsMode::kFatal; }
 
   void operator()(WorkGroup group) const {
-    const uint32_t item = group.member * kLanes + group.lane;
-    Counts own{};
-    uint32_t share = ids_for_member;
-    if (settling) {
-#pragma unroll kBatch
-      for (uint32_t other = item; other < groups; other += kGroupSize)
-        own.replaced += counts[other].replaced, own.disordered += counts[other].disordered;
-      const bool disordered = group.over_members(group.sum(own.disordered)).total;
-      if (disordered && group.member == 0) repair_offsets(group);
-      sycl::group_barrier(group.all);
-      share = disordered ? divide_up(features.id_count, group.kMembers) : 0;
-    } else {
-      own = check_offsets(group.index * bags_for_group, item);
-    }
-    own.replaced += check_ids(group, (group.index * group.kMembers + group.member) * share, share);
-
-    const uint64_t both = group.sum(sycl::bit_cast<uint64_t>(own));
-    const auto total = sycl::bit_cast<Counts>(group.over_members(both).total);
-    if (item > 0) return;
-    const int64_t bad = int64_t(total.replaced) + total.disordered;
-    if (!repairs()) {
-      if (bad) fault.raise();
-    } else if (!settling) {
-      counts[group.index] = total;
-    } else if (mode == kernels::BoundsMode::kWarning) {
-      if ((*warnings = bad)) fault.warn();
-    }
+    uint32_t bad = group.index < id_groups
+                       ? replace_ids(group, ids_for_member)
+                       : count_disorder(group, (group.index - id_groups) * bags_for_group);
+    if (group.index + group.item() == 0) bad += replace_last_offset();
+    bad = group.total(bad);
+    if (group.item() > 0) return;
+    counts[group.index] = bad;
+    if (bad && !repairs()) fault.raise();
   }
 
-  // The last offset must be the number of ids. It is replaced at once, because nothing reads it.
-  Counts check_offsets(uint32_t first, uint32_t item) const {
-    const uint32_t last = features.bag_count, size = features.id_count;
-    Counts found{};
+  void settle(const WorkGroup& group) const {
+    uint32_t bad = 0, disordered = 0;
+    store_in_batches<kBatch>(
+        group.item(), id_groups + offset_groups, kGroupSize,
+        [&](uint32_t other) { return counts[other]; },
+        [&](uint32_t other, uint32_t count) {
+          bad += count, disordered |= other < id_groups ? 0 : count;
+        });
+    uint64_t total = group.total(bad);
+    if (total && group.total(disordered != 0)) {
+      if (group.member == 0) repair_offsets(group);
+      sycl::group_barrier(group.all);
+      total += group.total(replace_ids(group, divide_up(features.id_count, group.kMembers)));
+    }
+    if (group.item() == 0 && mode == kernels::BoundsMode::kWarning && (*warnings = total))
+      fault.warn();
+  }
+
+  // It must be the number of ids. It is replaced at once, because nothing else reads it.
+  bool replace_last_offset() const {
+    const bool is_bad = features.offsets[features.bag_count] != features.id_count;
+    if (is_bad && repairs()) offsets.set(features.bag_count, features.id_count);
+    return is_bad;
+  }
+
+  uint32_t count_disorder(const WorkGroup& group, uint32_t first) const {
     const auto is_bad = [&](uint32_t bag) {
       const uint32_t start = features.offsets[bag],
-                     end = features.offsets[std::min(bag + 1, last - 1)];
-      return uint32_t(start > end) | (end > size);
+                     end = features.offsets[std::min(bag + 1, features.bag_count - 1)];
+      return uint32_t(start > end) | (end > features.id_count);
     };
-    fold_in_batches<kBatch>(first + item, std::min(first + bags_for_group, last), kGroupSize,
-                            is_bad, 0u, [&](uint32_t bad) { found.disordered += bad; });
-    if (first + item == 0 && features.offsets[last] != size) {
-      found.replaced = 1;
-      if (repairs()) offsets.set(last, size);
-    }
+    uint32_t found = 0;
+    fold_in_batches<kBatch / 2>(first + group.item(),
+                                std::min(first + bags_for_group, features.bag_count), kGroupSize,
+                                is_bad, 0u, [&](uint32_t bad) { found += bad; });
     return found;
   }
 
-  uint32_t check_ids(SubGroup group, uint32_t first, uint32_t count) const {
-    const uint32_t end = std::min(first + count, features.id_count);
+  // Each member takes `share` ids.
+  uint32_t replace_ids(const WorkGroup& group, uint32_t share) const {
+    const uint32_t first = (group.index * group.kMembers + group.member) * share;
+    const uint32_t end = std::min(first + share, features.id_count);
     if (first >= end) return 0;
     uint32_t replaced = 0;
     features.each_stretch(group, first, end, [&](uint32_t feature, uint32_t from, uint32_t to) {
       const int64_t bound = rows[feature];
-      store_in_batches<2 * kBatch>(
-          from + group.lane, to, kLanes, [&](uint32_t at) { return features.ids.signed_value(at); },
-          [&](uint32_t at, int64_t id) {
-            if (id >= kPrunedId && id < bound) return;
-            ++replaced;
-            if (repairs()) ids.set(at, 0);
-          });
+      const auto is_bad = [&](int64_t id) { return id < kPrunedId || id >= bound; };
+      bool found = false;
+      features.ids.visit([&](const auto* given) {
+        fold_in_batches<kBatch>(
+            from + group.lane, to, kLanes, [&](uint32_t at) { return given[at]; }, kPrunedId,
+            [&](int64_t id) { found |= is_bad(id); });
+      });
+#pragma unroll 1
+      for (uint32_t at = from + group.lane; found && at < to; at += kLanes) {
+        if (!is_bad(features.ids.signed_value(at))) continue;
+        ++replaced;
+        if (repairs()) ids.set(at, 0);
+      }
     });
     return replaced;
   }
@@ -107,6 +111,12 @@ struct BoundsCheck {
       largest = group.from_lane(kLanes - 1, repaired);
     }
   }
+};
+
+struct SettleBounds {
+  BoundsCheck check;
+
+  void operator()(WorkGroup group) const { check.settle(group); }
 };
 
 }  // namespace fbgemm_xpu

@@ -25,6 +25,8 @@ struct Features {
         id_count(bags.ids.size),
         batch(bags.first_bags ? kNowhere : bag_count / count) {}
 
+  uint32_t total(bool of_ids) const { return of_ids ? id_count : bag_count; }
+
   uint32_t first_bag(uint32_t feature) const {
     return batch == kNowhere ? first_bags[feature] : feature * batch;
   }
@@ -33,7 +35,7 @@ struct Features {
   // together run from zero to the end.
   uint32_t first(uint32_t feature, bool of_ids) const {
     const uint32_t given = of_ids ? offsets[first_bag(feature)] : first_bag(feature);
-    return feature == 0 ? 0 : feature < count ? given : of_ids ? id_count : bag_count;
+    return feature == 0 ? 0 : feature < count ? given : total(of_ids);
   }
 
   // Calls `body(feature, from, to)` for each stretch of one feature among these ids. Each id is in
@@ -52,42 +54,21 @@ struct Features {
     }
     return sensible;
   }
-
-  struct Share {
-    uint32_t feature, from, to;
-  };
-
-  // Up to 2^bits ids or bags of one feature, for each of `size / 2^bits + count` groups. A feature
-  // has one group more than those that end in it, so none need share.
-  Share share(SubGroup group, bool of_ids, uint32_t bits, Fault fault) const {
-    const auto first_group = [&](uint32_t f) { return (first(f, of_ids) >> bits) + f; };
-    if (group.index < count && first(group.index, of_ids) > first(group.index + 1, of_ids))
-      fault.raise();
-    const uint32_t feature =
-        search_together(group, 1, count,
-                        [&](uint32_t f) { return first_group(f) <= group.index; }) -
-        1;
-    const uint32_t start = first(feature, of_ids), end = first(feature + 1, of_ids);
-    const uint32_t number = group.index - first_group(feature), from = start + (number << bits);
-    if (start > end || end > first(count, of_ids) || number > (end - start) >> bits) return {};
-    return {feature, from, std::min(from + (1 << bits), end)};
-  }
 };
 
 template <class Body>
 struct EachId {
-  static constexpr uint32_t kTile = 4 * kLanes;
-
   Body body;
   Features features;
+  uint32_t tile;
   Fault fault;
 
   void operator()(SubGroup group) const {
-    const uint32_t first = group.index * kTile;
+    const uint32_t first = group.index * tile;
     const auto stretch = [&](uint32_t feature, uint32_t from, uint32_t to) {
       body(group, feature, from, to);
     };
-    if (!features.each_stretch(group, first, std::min(first + kTile, features.id_count), stretch))
+    if (!features.each_stretch(group, first, std::min(first + tile, features.id_count), stretch))
       fault.raise();
   }
 };
@@ -95,8 +76,11 @@ struct EachId {
 // Runs `body(SubGroup, feature, from, to)` on stretches that cover all ids.
 template <class Body>
 void for_stretches_of_ids(const Stream& stream, const Features& features, const Body& body) {
-  launch(stream, divide_up(features.id_count, EachId<Body>::kTile),
-         EachId<Body>{body, features, stream.fault});
+  constexpr uint32_t kMostForLane = 16;
+  const uint32_t tile =
+      kLanes * std::clamp(features.id_count / stream.limits.resident_items, 1u, kMostForLane);
+  launch(stream, divide_up(features.id_count, tile),
+         EachId<Body>{body, features, tile, stream.fault});
 }
 
 }  // namespace fbgemm_xpu

@@ -15,10 +15,14 @@ inline Span span_of(SubGroup group, const uint64_t* starts, uint32_t features, u
                     uint64_t size) {
   const uint64_t start = std::min(starts[feature], size);
   uint64_t end = size;
-#pragma unroll 2
-  for (uint32_t other = group.lane; other < features; other += kLanes)
-    end = std::min(end, starts[other] > start ? starts[other] : size);
-  return {start, group.combine(end, 1, kLanes, sycl::minimum<>()) - start};
+#pragma unroll 1
+  for (uint32_t first = 0; first < features; first += kLanes) {
+    const uint64_t other = starts[std::min(first + group.lane, features - 1)];
+    // Tables are usually in order, and then the first that is found is the nearest.
+    while (const uint32_t between = group.vote(start < other && other < end))
+      end = group.from_lane(__builtin_ctz(between), other);
+  }
+  return {start, end - start};
 }
 
 // How many whole rows fit. Dividing 64-bit integers is slow, and most tables are small enough not
@@ -98,6 +102,11 @@ struct RowTeams {
     const uint32_t bits = 32 - __builtin_clz(std::clamp(wanted, least, kLanes) - 1);
     size = 1 << bits, count = kLanes >> bits;
     index = group.lane >> bits, lane = group.lane & (size - 1);
+  }
+
+  // Where this team's part of a few things begins and ends.
+  std::array<uint32_t, 2> part_of(uint32_t things) const {
+    return {things * size * index / kLanes, things * size * (index + 1) / kLanes};
   }
 };
 

@@ -1,15 +1,15 @@
 // The lookup, for training and inference alike.
 //
-// A sub-group owns a few consecutive bags of one feature. It checks as many of their ids as fit in
-// local memory, all at once. Its lanes then form teams that span a row, and each team sums a bag,
-// or a part of one if there are teams to spare. A bag that does not fit is left to the whole
-// work-group. Every order of addition follows from the input alone.
+// A sub-group owns a few consecutive bags of one feature, and stages as many of their ids as fit.
+// Its lanes form teams that span a row. Each team sums a bag, and all share one that is much longer
+// than the others. A bag that does not fit is left to the whole work-group. Every order of addition
+// follows from the input alone.
 #pragma once
 #include <bit>
 
 #include "embedding_lookup/kernels.hpp"
 #include "embedding_lookup/row_sum.hpp"
-#include "primitives/batches.hpp"
+#include "embedding_lookup/shares.hpp"
 
 namespace fbgemm_xpu {
 
@@ -17,24 +17,31 @@ template <class Format>
 struct Pool {
   using Sum = RowSum<Format>;
   using Values = typename Sum::Values;
-  static constexpr uint32_t kStaged = 256;
-
-  struct Bag {
-    uint32_t start, length, place;
-  };
 
   struct Stage {
     union {
-      WeightedRow rows[kStaged];
+      StagedIds ids;
       Values sums[kLanes];  // of a part of a long bag
     };
     Bag bags[kLanes];
   };
-  using Shared = std::array<Stage, WorkGroup::kMembers>;
 
-  struct Table {
-    const char* rows;
-    uint32_t row_count, row_bytes, width;
+  struct Shared {
+    Stage stages[WorkGroup::kMembers];
+    RowTable table;
+  };
+
+  // Bags whose ids are staged, from `start`.
+  struct Staged {
+    const StagedIds& ids;
+    const Bag* bags;
+    uint32_t count, start;
+
+    const Bag& bag(uint32_t number) const { return bags[std::min(number, count - 1)]; }
+    const WeightedRow& first_row(uint32_t number) const {
+      const uint32_t at = bag(number).start - start;
+      return ids.before(at + bag(number).length, at);
+    }
   };
 
   Layout layout;
@@ -46,158 +53,161 @@ struct Pool {
   uint32_t type, present_types;
   uint32_t element_bytes, row_alignment, granule;  // the first is of the storage
   uint32_t tile_bits;                              // a sub-group owns 2^tile_bits bags
+  Shares shares;
 
-  void operator()(WorkGroup group, Shared& stages) const {
-    const auto [feature, from, to] =
-        layout.features.share(group, !layout.pooled(), tile_bits + 3, layout.fault);
-    static_assert(WorkGroup::kMembers == 1 << 3);
-    if (from >= to || (types && !has_own_type(feature))) return;
+  void operator()(WorkGroup group, Shared& shared) const {
+    const auto [feature, from, to] = shares.of(group, layout.features, layout.fault);
+    if (from >= to) return;
 
     const uint32_t first = from + (group.member << tile_bits), bag = first + group.lane;
     const uint32_t count = first < to ? std::min(to - first, 1u << tile_bits) : 0;
     const uint32_t start = start_of(bag), end = start_of(bag + 1);
-    const bool has_long_bag =
-        layout.pooled() && layout.features.offsets[to] - layout.features.offsets[from] > kStaged;
-    const Layout::Table described = layout.table(group, feature, types ? 16 : 4, granule);
-    const Table table = table_of(described);
-
-    Stage& stage = stages[group.member];
+    if (group.member == 0) describe(group, feature, shared.table);
     const bool valid =
         !group.vote(group.lane < count && (start > end || end > layout.features.id_count));
     if (!valid) layout.fault.raise();
+    const uint32_t length = valid && group.lane < count ? end - start : 0;
+    // The barriers in this also deliver the table.
+    const bool has_long_bag = group.total(length > StagedIds::kSize);
+    const RowTable& table = shared.table;
+    if (table.width == 0) return;
+
+    Stage& stage = shared.stages[group.member];
     if (group.lane < count)
-      stage.bags[group.lane] = {valid ? start : 0, valid ? end - start : 0,
-                                layout.place(feature, described, bag, granule)};
+      stage.bags[group.lane] = {
+          valid ? start : 0, length,
+          layout.place(feature, {{}, table.column, table.width}, bag, granule)};
     sycl::group_barrier(group.lanes);
-    pool_own_bags(group, stage, table, count);
-    if (has_long_bag) pool_long_bags(group, stages, table, to - from);
+    const RowTeams team(group, divide_up(table.width, Sum::kForLane));
+#pragma unroll 1
+    for (uint32_t column = 0; column < table.width; column += kLanes * Sum::kForLane) {
+      Sum sum(format, team, column, storage, table);
+      pool_own_bags(group, team, sum, stage, table, count);
+      if (has_long_bag) pool_long_bags(group, team, sum, shared, to - from);
+    }
   }
 
   uint32_t start_of(uint32_t bag) const {
     return layout.pooled() ? layout.features.offsets[bag] : bag;
   }
 
-  bool has_own_type(uint32_t feature) const {
-    if (!(present_types >> std::min<uint32_t>(types[feature], 31) & 1)) layout.fault.raise();
-    return types[feature] == type;
-  }
-
-  Table table_of(const Layout::Table& table) const {
+  // The width is zero if another launch serves the feature's format.
+  void describe(SubGroup group, uint32_t feature, RowTable& described) const {
+    const uint32_t own_type = types ? types[feature] : type;
+    const Layout::Table table = layout.table(group, feature, types ? 16 : 4, granule);
+    if (!(present_types >> std::min(own_type, 31u) & 1)) layout.fault.raise();
     const uint32_t codes =
         divide_up(table.width * sizeof(typename Format::Piece), Format::kElements);
     const uint32_t row_bytes = (Format::kHeaderBytes + codes + row_alignment - 1) & -row_alignment;
-    return {storage + table.start * element_bytes, rows_in(table.size * element_bytes, row_bytes),
-            row_bytes, table.width};
+    if (group.lane == 0)
+      described = {table.start * element_bytes, rows_in(table.size * element_bytes, row_bytes),
+                   row_bytes, table.column, own_type == type ? table.width : 0};
   }
 
-  void pool_own_bags(SubGroup group, Stage& stage, const Table& table, uint32_t count) const {
-    const RowTeams team(group, divide_up(table.width, Sum::kForLane));
+  void pool_own_bags(SubGroup group, const RowTeams& team, Sum& sum, Stage& stage,
+                     const RowTable& table, uint32_t count) const {
 #pragma unroll 1
-    for (uint32_t done = 0; done < count;) {
+    for (uint32_t done = 0, fitting; done < count; done += std::max(fitting, 1u)) {
       const uint32_t start = stage.bags[done].start;
       const Bag own = stage.bags[std::min(done + group.lane, count - 1)];
-      const uint32_t fitting =
-          std::min(group.count(own.start + own.length - start <= kStaged), count - done);
-      if (fitting == 0) {
-        ++done;
-        continue;
-      }
-      stage_rows(group, stage, table, start, group.from_lane(fitting - 1, own.start + own.length));
+      const uint32_t end = own.start + own.length - start;
+      fitting = std::min(group.count(end <= StagedIds::kSize), count - done);
+      if (fitting == 0) continue;
 
-      // Each bag gets 2^spare_bits teams.
-      const uint32_t spare_bits =
-          __builtin_clz(2 * std::min(fitting, team.count) - 1) - __builtin_clz(team.count);
-      const uint32_t part = team.index & ((1 << spare_bits) - 1), stop = done + fitting;
+      const uint32_t ids = group.from_lane(fitting - 1, end), turns = std::max(fitting, team.count);
+      const uint32_t length = group.lane < fitting ? own.length : 0;
+      const bool several = group.vote(length > 1);
+      const uint32_t longer = group.vote(2 * length * turns > 3 * ids + 4 * Sum::kBatch * turns);
+      stage.ids.fill(group, layout, sample_weights, table.row_count, start, ids);
+      const Staged staged{stage.ids, stage.bags + done, fitting, start};
+      several || table.row_count == 0 ? sum_bags(group, team, sum, staged, longer)
+                                      : copy_rows(group, team, sum, staged);
+    }
+  }
+
+  // For bags of at most one id. A team loads the rows of several at once, and they move up in turn.
+  void copy_rows(SubGroup group, const RowTeams& team, Sum& sum, const Staged& staged) const {
+    constexpr uint32_t kBatch = Sum::kBatch;
 #pragma unroll 1
-      for (uint32_t column = 0; done < stop;) {
-        const uint32_t number = done + (team.index >> spare_bits);
-        const Bag bag = number < stop ? stage.bags[number] : Bag{start, 0, kNowhere};
-        Sum sum(format, team, column, table.width);
-        add(group, sum, stage, table, bag.start - start + part, bag.start - start + bag.length,
-            1 << spare_bits);
-        const Values values =
-            group.combine(sum.values(), team.size, team.size << spare_bits, ElementSums{});
-        if (part == 0) store(sum, bag, values);
-        if ((column += kLanes * Sum::kForLane) >= table.width)
-          column = 0, done += team.count >> spare_bits;
+    for (uint32_t first = 0; first < staged.count;) {
+      auto loaded = tabulate<kBatch>([&](uint32_t i) {
+        return sum.load(staged.first_row(first + i * team.count + team.index).row);
+      });
+      sycl::group_barrier(group.lanes);
+#pragma unroll 1
+      for (uint32_t i = 0; i < kBatch && first < staged.count; ++i, first += team.count) {
+        const uint32_t number = first + team.index;
+        sum.add(loaded[0], staged.first_row(number).weight);
+        loaded = tabulate<kBatch>([&](uint32_t j) { return loaded[std::min(j + 1, kBatch - 1)]; });
+        sum.store(result, number < staged.count ? staged.bags[number].place : kNowhere, sum.take(),
+                  1);
       }
-      done = stop;
+    }
+  }
+
+  // Teams take the bags in turn, and then share each of the `longer` ones, which have a bit each.
+  void sum_bags(SubGroup group, const RowTeams& team, Sum& sum, const Staged& staged,
+                uint32_t longer) const {
+#pragma unroll 1
+    for (uint32_t first = 0; first < staged.count || longer; first += team.count) {
+      const bool shared = first >= staged.count;
+      const uint32_t number = shared ? __builtin_ctz(longer) : first + team.index;
+      const bool is_due = shared || (number < staged.count && !(longer >> number & 1));
+      const Bag& bag = staged.bag(number);
+      const auto [from, to] =
+          shared ? team.part_of(bag.length) : std::array{0u, is_due ? bag.length : 0};
+      sum.add(group, staged.ids, bag.start - staged.start + from, bag.start - staged.start + to);
+      const Values values =
+          group.combine(sum.take(), shared ? team.size : kLanes, kLanes, ElementSums{});
+      if (shared ? team.index == 0 : is_due) store(sum, bag, values);
+      if (shared) longer &= longer - 1;
     }
   }
 
   // Every member finds the same long bags, so all reach the barriers.
-  void pool_long_bags(const WorkGroup& group, Shared& stages, const Table& table,
+  void pool_long_bags(const WorkGroup& group, const RowTeams& team, Sum& sum, Shared& shared,
                       uint32_t count) const {
     sycl::group_barrier(group.all);
-    const auto bag_at = [&](uint32_t number) {
-      return stages[number >> tile_bits].bags[number & ((1 << tile_bits) - 1)];
+    const auto bag_at = [&](uint32_t number) -> const Bag& {
+      return shared.stages[number >> tile_bits].bags[number & ((1 << tile_bits) - 1)];
     };
 #pragma unroll 1
     for (uint32_t number = 0; number < count; ++number) {
-      const uint32_t found =
-          group.vote(number + group.lane < count && bag_at(number + group.lane).length > kStaged);
+      const uint32_t own = number + group.lane;
+      const uint32_t found = group.vote(own < count && bag_at(own).length > StagedIds::kSize);
       number += found ? __builtin_ctz(found) : kLanes - 1;
-      if (found) pool_long_bag(group, stages, table, bag_at(number));
+      if (found) pool_long_bag(group, team, sum, shared, bag_at(number));
     }
   }
 
-  void pool_long_bag(const WorkGroup& group, Shared& stages, const Table& table, Bag bag) const {
-    const RowTeams team(group, divide_up(table.width, Sum::kForLane));
+  void pool_long_bag(const WorkGroup& group, const RowTeams& team, Sum& sum, Shared& shared,
+                     const Bag& bag) const {
     const uint32_t share = divide_up(bag.length, group.kMembers);
     const uint32_t end = bag.start + std::min((group.member + 1) * share, bag.length);
-    Stage& stage = stages[group.member];
+    Stage& stage = shared.stages[group.member];
 #pragma unroll 1
-    for (uint32_t column = 0; column < table.width; column += kLanes * Sum::kForLane) {
-      Sum sum(format, team, column, table.width);
-#pragma unroll 1
-      for (uint32_t at = bag.start + group.member * share; at < end; at += kStaged) {
-        const uint32_t count = std::min(end - at, kStaged);
-        stage_rows(group, stage, table, at, at + count);
-        add(group, sum, stage, table, team.index, count, team.count);
-      }
-      Values values = group.combine(sum.values(), team.size, kLanes, ElementSums{});
-      sycl::group_barrier(group.lanes);
-      stage.sums[group.lane] = values;
-      sycl::group_barrier(group.all);
-      if (group.member == 0 && team.index == 0) {
-#pragma unroll 1
-        for (uint32_t member = 1; member < group.kMembers; ++member)
-          values = ElementSums{}(values, stages[member].sums[group.lane]);
-        store(sum, bag, values);
-      }
-      sycl::group_barrier(group.all);
+    for (uint32_t at = bag.start + group.member * share; at < end; at += StagedIds::kSize) {
+      const uint32_t count = std::min(end - at, StagedIds::kSize);
+      stage.ids.fill(group, layout, sample_weights, shared.table.row_count, at, count);
+      const auto [from, to] = team.part_of(count);
+      sum.add(group, stage.ids, from, to);
     }
-  }
-
-  void stage_rows(SubGroup group, Stage& stage, const Table& table, uint32_t from,
-                  uint32_t to) const {
+    Values values = group.combine(sum.take(), team.size, kLanes, ElementSums{});
     sycl::group_barrier(group.lanes);
-    store_in_batches<4>(
-        from + group.lane, to, kLanes,
-        [&](uint32_t at) { return layout.features.ids.signed_value(at); },
-        [&](uint32_t at, int64_t id) {
-          const uint32_t row = layout.row(id, table.row_count);
-          stage.rows[at - from] = row == kNowhere ? WeightedRow{} : WeightedRow{row, 1};
-        });
-    if (sample_weights)
-      store_in_batches<4>(
-          from + group.lane, to, kLanes, [&](uint32_t at) { return sample_weights[at]; },
-          [&](uint32_t at, float weight) {
-            float& staged = stage.rows[at - from].weight;
-            staged = staged == 0 ? 0 : weight;
-          });
-    sycl::group_barrier(group.lanes);
+    stage.sums[group.lane] = values;
+    sycl::group_barrier(group.all);
+    if (group.member == 0 && team.index == 0) {
+#pragma unroll 1
+      for (uint32_t member = 1; member < group.kMembers; ++member)
+        values = ElementSums{}(values, shared.stages[member].sums[group.lane]);
+      store(sum, bag, values);
+    }
+    sycl::group_barrier(group.all);
   }
 
-  void add(SubGroup group, Sum& sum, const Stage& stage, const Table& table, uint32_t at,
-           uint32_t end, uint32_t step) const {
-    if (table.row_count) sum.add(group, table.rows, table.row_bytes, stage.rows, at, end, step);
-  }
-
-  void store(const Sum& sum, Bag bag, const Values& values) const {
-    if (bag.place != kNowhere)
-      sum.store(result, bag.place, values,
-                layout.pooling == kernels::Pooling::kMean ? bag.length : 1);
+  void store(const Sum& sum, const Bag& bag, const Values& values) const {
+    sum.store(result, bag.place, values,
+              layout.pooling == kernels::Pooling::kMean ? bag.length : 1);
   }
 };
 
@@ -212,11 +222,17 @@ void pool(const Stream& stream, const kernels::Lookup& lookup, Format format,
   if (bags == 0 || lookup.width == 0) return;
 
   // A sub-group takes as many bags as it can usually stage at once, unless the device would idle.
-  const uint32_t to_fill_device = bags / (stream.limits.resident_items / kLanes);
-  const uint32_t wanted =
-      std::min(Kernel::kStaged * 3 / 4 / std::max(ids / bags, 1u), to_fill_device);
+  // It takes fewer of wide rows, so that the rows in flight are of few tables, and share the cache.
+  constexpr uint32_t kMostBytes = 48 << 10;
+  const uint32_t row_bytes =
+      divide_up(std::max(lookup.max_width, 1u), Format::kElements) * sizeof(typename Format::Piece);
+  const uint32_t most_ids = std::min(StagedIds::kSize * 3 / 4, kMostBytes / row_bytes);
+  const uint32_t to_fill_device = bags / (stream.limits.resident_items / kLanes / 8);
+  const uint32_t wanted = std::min(most_ids / std::max(ids / bags, 1u), to_fill_device);
   const uint32_t tile_bits = std::bit_width(std::clamp(wanted, 1u, kLanes)) - 1;
-  launch_work_groups(stream, (bags >> tile_bits) / WorkGroup::kMembers + layout.features.count,
+  const Shares shares(layout.features, !layout.pooled(),
+                      tile_bits + std::countr_zero(WorkGroup::kMembers));
+  launch_work_groups(stream, shares.count(),
                      Kernel{.layout = layout,
                             .format = format,
                             .storage = lookup.tables.buffer.as<char>(),
@@ -224,11 +240,12 @@ void pool(const Stream& stream, const kernels::Lookup& lookup, Format format,
                             .result = lookup.result,
                             .types = formats ? formats->types.as<uint8_t>() : nullptr,
                             .type = uint32_t(type),
-                            .present_types = formats ? formats->present : 0,
+                            .present_types = formats ? formats->present : ~0u,
                             .element_bytes = lookup.tables.buffer.element_bytes,
                             .row_alignment = formats ? formats->alignment : 1,
                             .granule = formats ? 1u : 4u,
-                            .tile_bits = tile_bits});
+                            .tile_bits = tile_bits,
+                            .shares = shares});
 }
 
 }  // namespace fbgemm_xpu

@@ -21,8 +21,8 @@ struct FloatRows : RowsWithoutHeader {
 
   void add(Sum& sum, Piece piece, float factor) const {
     const Sum values = widen<T>(piece);
-    sum = tabulate<kElements>(
-        [&](uint32_t i) { return sycl::fma(factor == 0 ? 0 : values[i], factor, sum[i]); });
+    if (factor != 0)
+      sum = tabulate<kElements>([&](uint32_t i) { return sycl::fma(values[i], factor, sum[i]); });
   }
 };
 

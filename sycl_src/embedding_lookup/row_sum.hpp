@@ -1,14 +1,14 @@
 // One lane's sum over rows of a table. It has `kPieces` pieces of each, a team's size apart.
 #pragma once
-#include "embedding_lookup/layout.hpp"
+#include "embedding_lookup/stage.hpp"
 #include "primitives/any_floats.hpp"
 
 namespace fbgemm_xpu {
 
-// An id that has been checked. One that names no row has row 0 and weight 0.
-struct alignas(8) WeightedRow {
-  uint32_t row;
-  float weight;
+// A feature's table, and its columns in the result.
+struct RowTable {
+  uint64_t start;  // in bytes
+  uint32_t row_count, row_bytes, column, width;
 };
 
 // Correctly rounded, from one division for all dividends: the remainder corrects the product.
@@ -27,29 +27,66 @@ class RowSum {
   static constexpr uint32_t kForLane = kPieces * kElements;
   using Values = std::array<float, kForLane>;
 
+  struct Loaded {
+    std::array<Piece, kPieces> pieces;
+    uint32_t header;
+  };
+
   // It covers the columns from `first_column`.
-  RowSum(Format format, const RowTeams& team, uint32_t first_column, uint32_t width)
+  RowSum(Format format, const RowTeams& team, uint32_t first_column, const char* storage,
+         const RowTable& table)
       : format_(format),
+        first_row_(storage + table.start),
+        row_bytes_(table.row_bytes),
         column_(first_column + team.lane * kElements),
         apart_(team.size * kElements),
-        width_(width) {}
-
-  // Each team has its own range of `rows`, and all go on until the last is done.
-  void add(SubGroup group, const char* table, uint32_t row_bytes, const WeightedRow* rows,
-           uint32_t at, uint32_t end, uint32_t step) {
-#pragma unroll 1
-    for (; group.vote(at + step < end); at += kBatch * step)
-      add_batch<kBatch>(group, table, row_bytes, rows, at, end, step);
-    if (group.vote(at < end)) add_batch<1>(group, table, row_bytes, rows, at, end, step);
+        width_(table.width),
+        has_rows_(table.row_count) {
+    pieces_ = tabulate<kPieces>([&](uint32_t i) {
+      return first_row_ + Format::kHeaderBytes +
+             std::min(column_ + i * apart_, width_ - 1) / kElements * sizeof(Piece);
+    });
   }
 
-  Values values() const {
+  Loaded load(uint32_t row) const {
+    const uint64_t before = uint64_t(row) * row_bytes_;
+    const auto piece = [&](uint32_t i) {
+      return *reinterpret_cast<const Piece*>(pieces_[i] + before);
+    };
+    return {tabulate<kPieces>(piece),
+            Format::kHeaderBytes ? *reinterpret_cast<const uint32_t*>(first_row_ + before) : 0};
+  }
+
+  void add(const Loaded& row, float weight) {
+    const float factor = Format::begin(row.header, weight, bias_);
+#pragma unroll
+    for (uint32_t i = 0; i < kPieces; ++i) format_.add(sums_[i], row.pieces[i], factor);
+  }
+
+  // Each team has its own range of ids, and all go on until the last is done.
+  void add(SubGroup group, const StagedIds& ids, uint32_t at, uint32_t end) {
+    if (!has_rows_) return;
+#pragma unroll 1
+    for (; group.vote(at < end); at += kBatch) {
+      const auto loaded =
+          tabulate<kBatch>([&](uint32_t i) { return load(ids.before(end, at + i).row); });
+      // With the weights read after this, no compiler adds a row before it has asked for the next.
+      sycl::group_barrier(group.lanes);
+#pragma unroll
+      for (uint32_t i = 0; i < kBatch; ++i) add(loaded[i], ids.before(end, at + i).weight);
+    }
+  }
+
+  // The sum then starts again from zero.
+  Values take() {
     const auto pieces =
         tabulate<kPieces>([&](uint32_t i) { return Format::values(sums_[i], bias_); });
+    sums_ = {}, bias_ = 0;
     return __builtin_bit_cast(Values, pieces);
   }
 
   void store(const AnyFloats& result, uint32_t place, Values values, uint32_t divisor) const {
+    if (place == kNowhere) return;
     if (divisor > 1) {
       const float reciprocal = 1.f / divisor;
       values =
@@ -67,42 +104,11 @@ class RowSum {
   }
 
  private:
-  struct Loaded {
-    std::array<Piece, kPieces> pieces;
-    uint32_t header;
-    float weight;
-  };
-
-  // Without a branch, so that the loads overlap: those past the end repeat one, with no weight.
-  template <uint32_t kCount>
-  void add_batch(SubGroup group, const char* table, uint32_t row_bytes, const WeightedRow* rows,
-                 uint32_t at, uint32_t end, uint32_t step) {
-    const auto loaded = tabulate<kCount>([&](uint32_t i) {
-      const bool inside = at + i * step < end;
-      const WeightedRow term = rows[std::min(at + i * step, std::max(end, 1u) - 1)];
-      const char* const row = table + uint64_t(term.row) * row_bytes;
-      const auto piece = [&](uint32_t number) {
-        const uint32_t bytes =
-            std::min(column_ + number * apart_, width_ - 1) / kElements * sizeof(Piece);
-        return *reinterpret_cast<const Piece*>(row + Format::kHeaderBytes + bytes);
-      };
-      return Loaded{tabulate<kPieces>(piece),
-                    Format::kHeaderBytes ? *reinterpret_cast<const uint32_t*>(row) : 0,
-                    inside ? term.weight : 0};
-    });
-    // Or a compiler may save registers by loading each row only when it is added. Wide pieces
-    // gain more from those registers.
-    if (kCount > 1 && sizeof(Piece) <= 4) sycl::group_barrier(group.lanes);
-#pragma unroll
-    for (const Loaded& row : loaded) {
-      const float factor = Format::begin(row.header, row.weight, bias_);
-#pragma unroll
-      for (uint32_t i = 0; i < kPieces; ++i) format_.add(sums_[i], row.pieces[i], factor);
-    }
-  }
-
   Format format_;
-  uint32_t column_, apart_, width_;
+  const char* first_row_;
+  std::array<const char*, kPieces> pieces_;  // of that row
+  uint32_t row_bytes_, column_, apart_, width_;
+  bool has_rows_;
   std::array<typename Format::Sum, kPieces> sums_{};
   float bias_ = 0;
 };

@@ -9,6 +9,7 @@
 
 #include "embedding_update/uses.hpp"
 #include "primitives/any_floats.hpp"
+#include "primitives/divisor.hpp"
 
 namespace fbgemm_xpu {
 
@@ -44,15 +45,11 @@ struct GradientSums {
   float* partials;                           // `max_width` for each chunk
   uint32_t max_width, chunk_bits, top_bits;  // the last launch spans 2^top_bits chunks
 
-  // Of the uses from `begin` to `end`, which are all of one row. Most rows have one, `first`. So
-  // few load at once: their registers would leave room for fewer rows in flight.
-  Sums of_row(const Slice& slice, uint32_t width, Term first, uint32_t begin, uint32_t end) const {
+  // Of the uses after `begin` and before `end`, which are all of one row. Most rows have none.
+  Sums after_first(const Slice& slice, uint32_t width, uint32_t begin, uint32_t end) const {
     constexpr uint32_t kBatch = 2;
     const uint32_t next_chunk = (begin >> chunk_bits) + 1;
     Sums sums{};
-    grad.visit([&]<class T>(const T* grads) {
-      add<T>(sums, load(grads, slice, width, first), first.scale, true);
-    });
     if (end - begin == 1) return sums;
 
     add_terms<kBatch>(sums, slice, width, begin + 1, std::min(end, next_chunk << chunk_bits), 1);
@@ -61,6 +58,12 @@ struct GradientSums {
     };
     add_partials<kBatch>(sums, slice, next_chunk, ((end - 1) >> chunk_bits) + 1, span);
     return sums;
+  }
+
+  void add_term(Sums& sums, const Slice& slice, uint32_t width, Term term) const {
+    grad.visit([&]<class T>(const T* grads) {
+      add<T>(sums, load(grads, slice, width, term), term.scale, true);
+    });
   }
 
   template <uint32_t kBatch>
@@ -128,50 +131,65 @@ struct GradientSums {
   }
 };
 
-// A sub-group leaves the partial sum of 2^span_bits chunks. Its teams take the terms in turn.
+// A sub-group leaves one slice of the partial sum of 2^span_bits chunks, for a few such spans in
+// turn. Its teams take the terms in turn.
 struct SumChunks {
-  static constexpr uint32_t kBatch = 4;
+  static constexpr uint32_t kBatch = 4, kSubGroups = 4;
   GradientSums sums;
   Tables tables;
-  uint32_t span_bits;
+  uint32_t span_bits, spans, for_group;
+  Divisor slices;
 
   void operator()(SubGroup group) const {
-    const uint32_t chunk = (group.index + 1) << span_bits, begin = chunk << sums.chunk_bits;
-    const uint32_t key = sums.uses[begin].key;
-    if ((key != sums.uses[begin - 1].key) | (key == 0)) return;
+    const auto [number, slice] = slices.divide(group.index);
+    const uint32_t first = 1 + number * for_group, own = first + group.lane;
+    const uint32_t begin = std::min(own, std::min(first + for_group - 1, spans))
+                           << span_bits << sums.chunk_bits;
+    const uint32_t key = sums.uses[begin].key, before = sums.uses[begin - 1].key;
+#pragma unroll 1
+    for (uint32_t due =
+             group.vote(group.lane < for_group && own <= spans && key == before && key != 0);
+         due; due &= due - 1) {
+      const uint32_t lane = __builtin_ctz(due);
+      sum(group, (first + lane) << span_bits, group.from_lane(lane, key), slice * Slice::kWidth);
+    }
+  }
+
+  void sum(SubGroup group, uint32_t chunk, uint32_t key, uint32_t column) const {
+    const uint32_t begin = chunk << sums.chunk_bits;
     const uint32_t limit =
         std::min<uint64_t>(begin + (uint64_t(1) << (span_bits + sums.chunk_bits)), sums.count);
     const uint32_t end = search_together(group, begin + 1, limit,
                                          [&](uint32_t at) { return sums.uses[at].key == key; });
     const uint32_t width = tables.memory[tables.find(group, key)].width;
+    if (column >= width) return;
     const RowTeams team = Slice::teams(group, width);
-
-#pragma unroll 1
-    for (uint32_t column = 0; column < width; column += Slice::kWidth) {
-      const Slice slice(team, column, width);
-      GradientSums::Sums own{};
-      if (span_bits == 0) {
-        sums.add_terms<kBatch>(own, slice, width, begin + team.index, end, team.count);
-      } else {
-        const uint32_t apart = 1 << (span_bits - GradientSums::kFoldBits);
-        sums.add_partials<kBatch>(own, slice, chunk + team.index * apart,
-                                  ((end - 1) >> sums.chunk_bits) + 1,
-                                  [&](uint32_t) { return team.count * apart; });
-      }
-      sycl::group_barrier(group.lanes);  // the result replaces the first of those partial sums
-#pragma unroll
-      for (uint32_t i = 0; i < Slice::kQuads; ++i) {
-        const Floats4 total = group.combine(own[i], team.size, kLanes, ElementSums{});
-        if (team.index == 0 && i < slice.inside)
-          sums.partial(chunk, slice.columns[i]) = __builtin_bit_cast(Bytes16, total);
-      }
+    const Slice slice(team, column, width);
+    GradientSums::Sums own{};
+    if (span_bits == 0) {
+      sums.add_terms<kBatch>(own, slice, width, begin + team.index, end, team.count);
+    } else {
+      const uint32_t apart = 1 << (span_bits - GradientSums::kFoldBits);
+      sums.add_partials<kBatch>(own, slice, chunk + team.index * apart,
+                                ((end - 1) >> sums.chunk_bits) + 1,
+                                [&](uint32_t) { return team.count * apart; });
     }
+    sycl::group_barrier(group.lanes);  // the result replaces the first of those partial sums
+    own = group.combine(own, team.size, kLanes, [](const auto& one, const auto& other) {
+      return tabulate<Slice::kQuads>([&](uint32_t i) { return ElementSums{}(one[i], other[i]); });
+    });
+#pragma unroll
+    for (uint32_t i = 0; i < Slice::kQuads; ++i)
+      if (team.index == 0 && i < slice.inside)
+        sums.partial(chunk, slice.columns[i]) = __builtin_bit_cast(Bytes16, own[i]);
   }
 };
 
 inline GradientSums sum_chunks(const Stream& stream, const kernels::Lookup& lookup,
                                const Tables& tables, const SortedUses& sorted) {
   constexpr uint32_t kMostForOwner = 64;
+  constexpr uint32_t kMostForGroup = 4;
+  const Divisor slices(divide_up(lookup.max_width, Slice::kWidth));
   // Wider rows have longer chunks, which keeps the partial sums within 16 bytes for each id.
   const uint32_t chunk_bits = std::bit_width(std::max(lookup.max_width / 4, kLanes) - 1);
   const uint32_t last_chunk = (sorted.uses.size - 1) >> chunk_bits;
@@ -181,8 +199,13 @@ inline GradientSums sum_chunks(const Stream& stream, const kernels::Lookup& look
                     lookup.result,           lookup.result.size, partials.as<float>(),
                     lookup.max_width,        chunk_bits,         0};
   for (;; sums.top_bits += GradientSums::kFoldBits) {
-    launch(stream, last_chunk >> sums.top_bits, SumChunks{sums, tables, sums.top_bits});
-    if (last_chunk >> sums.top_bits <= kMostForOwner) return sums;
+    // Most spans have nothing to sum, so a sub-group looks at several if the device stays full.
+    const uint32_t spans = last_chunk >> sums.top_bits;
+    const uint32_t for_group =
+        std::clamp(spans / (stream.limits.resident_items / kLanes), 1u, kMostForGroup);
+    launch(stream, divide_up(spans, for_group) * slices.value(),
+           SumChunks{sums, tables, sums.top_bits, spans, for_group, slices});
+    if (spans <= kMostForOwner) return sums;
   }
 }
 

@@ -38,6 +38,7 @@ struct UpdateRows {
     float states[2], share;
   };
   using Scratch = Run;
+  static constexpr uint32_t kSubGroups = 2;
   using Elements = std::array<std::array<Element, 4>, kQuads>;
 
   Optimizer optimizer;
@@ -157,12 +158,13 @@ struct UpdateRows {
   }
 
   Elements load(const Slice& slice, const Run& run) const {
+    auto grads = sums.after_first(slice, run.width, run.begin, run.end);
     const auto loaded = tabulate<kArrays>([&](uint32_t array) {
       return tabulate<kQuads>([&](uint32_t i) {
         return arrays[array].load_quad(run.starts[array] + slice.columns[i]);
       });
     });
-    const auto grads = sums.of_row(slice, run.width, run.first, run.begin, run.end);
+    sums.add_term(grads, slice, run.width, run.first);
     return tabulate<kQuads>([&](uint32_t i) {
       const auto values = tabulate<3>([&](uint32_t array) {
         return array < kArrays ? arrays[array].widen(loaded[array][i]) : Floats4{};

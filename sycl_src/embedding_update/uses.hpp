@@ -15,21 +15,28 @@ struct alignas(8) Term {
 class BagFinder {
  public:
   BagFinder(SubGroup group, const Layout& layout, uint32_t feature, uint32_t from)
-      : layout_(layout), feature_(feature) {
+      : layout_(layout), feature_(feature), start_(from) {
     if (!layout.pooled()) return;
     const Features& features = layout.features;
     end_ = std::min(features.first_bag(feature + 1), features.bag_count);
     const uint32_t first = std::min(features.first_bag(feature), end_);
-    next_ = search_together(group, first, end_,
-                            [&](uint32_t bag) { return features.offsets[bag + 1] <= from; });
+    const uint32_t ids = features.first(feature + 1, true) - features.first(feature, true);
+    bags_for_id_ = sycl::native::divide(float(end_ - first), float(std::max(ids, 1u)));
+    next_ = search_together(group, first, end_, [&](uint32_t bag) {
+      return features.offsets.low_word(bag + 1) <= from;
+    });
   }
 
   // Without the id's sample weight. The place is kNowhere for an id that is in no bag.
   Term term(const Layout::Table& table, uint32_t at) {
     if (!layout_.pooled()) return {layout_.place(feature_, table, at, 4), 1};
     const Positions& offsets = layout_.features.offsets;
-    next_ = search_nearby(next_, end_, [&](uint32_t bag) { return offsets[bag + 1] <= at; });
-    const uint32_t start = offsets[next_], end = offsets[next_ + 1];
+    // The search starts where bags of the mean length would put the id, unless that is too far.
+    const uint32_t guess =
+        std::min(next_ + uint32_t(sycl::fmin(float(at - start_) * bags_for_id_, 1e6f)), end_);
+    next_ = search_nearby(offsets.low_word(guess) <= at ? guess : next_, end_,
+                          [&](uint32_t bag) { return offsets.low_word(bag + 1) <= at; });
+    const uint32_t start = start_ = offsets[next_], end = offsets[next_ + 1];
     if (next_ == end_ || at < start || at >= end || end > layout_.features.id_count)
       return {kNowhere, 0};
     return {layout_.place(feature_, table, next_, 4),
@@ -38,7 +45,8 @@ class BagFinder {
 
  private:
   const Layout& layout_;
-  uint32_t feature_, next_ = 0, end_ = 0;
+  uint32_t feature_, start_, next_ = 0, end_ = 0;
+  float bags_for_id_ = 0;
 };
 
 // Keys each id by its row. The value is its term's place, or if terms have scales, its number.
@@ -53,15 +61,17 @@ struct ListUses {
     const Tables::Rows rows = tables.rows[feature];
     const Layout::Table table{{}, tables.memory[feature].column, tables.memory[feature].width};
     BagFinder bags(group, layout, feature, from);
-#pragma unroll 1
-    for (uint32_t at = from + group.lane; at < to; at += kLanes) {
-      const int64_t id = layout.features.ids.signed_value(at);
-      const float weight = sample_weights ? sample_weights[at] : 1;
-      const Term term = bags.term(table, at);
-      const uint32_t row = term.place == kNowhere ? kNowhere : layout.row(id, rows.count);
-      uses[at] = {row == kNowhere ? 0 : rows.first + row + 1, terms ? at : term.place};
-      if (terms) terms[at] = {term.place, term.scale * weight};
-    }
+    store_in_batches<2>(
+        from + group.lane, to, kLanes,
+        [&](uint32_t at) { return layout.features.ids.signed_value(at); },
+        [&](uint32_t at, int64_t id) {
+          const float weight = sample_weights ? sample_weights[at] : 1;
+          const Term term = bags.term(table, at);
+          const uint32_t row = term.place == kNowhere ? kNowhere : layout.row(id, rows.count);
+          store_whole(uses[at],
+                      {row == kNowhere ? 0 : rows.first + row + 1, terms ? at : term.place});
+          if (terms) store_whole(terms[at], {term.place, term.scale * weight});
+        });
   }
 };
 

@@ -32,6 +32,13 @@ class Positions {
     return uint64_t(high_word(index) | sign) << 32 | low;
   }
 
+  // Calls `body` with the signed elements, unclamped. That doubles a loop's code, and halves its
+  // loads.
+  void visit(auto body) const {
+    wide_ ? body(reinterpret_cast<const int64_t*>(words_))
+          : body(reinterpret_cast<const int32_t*>(words_));
+  }
+
   // The low 32 bits alone, for a kernel that checks the whole value elsewhere.
   uint32_t low_word(uint32_t index) const {
     index = std::min(index, last_);

@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "primitives/batches.hpp"
-#include "primitives/scan.hpp"
+#include "primitives/numbers.hpp"
 
 namespace fbgemm_xpu {
 
@@ -16,156 +16,162 @@ struct alignas(8) Keyed {
 };
 
 struct RadixPass {
-  // The tile is as large as fits in 48 KB of local memory beside the counters.
-  static constexpr uint32_t kBits = 9, kDigits = 1 << kBits, kPerLane = 12;
+  static constexpr uint32_t kBits = 9, kDigits = 1 << kBits, kPerLane = 8;
   static constexpr uint32_t kPerMember = kPerLane * kLanes, kTile = kPerLane * kGroupSize;
-  static constexpr uint32_t kDigitsForItem = kDigits / kGroupSize;
+  static constexpr uint32_t kFewTiles = 16;  // adding up their counts costs less than a launch
 
   const Keyed* from;
   Keyed* to;
-  uint32_t size, tiles, shift;
-  uint32_t *counts, *earlier;  // by digit and then tile: in the tile, and in those before it
-  uint32_t* totals;            // by digit
+  uint32_t size, tiles, shift, digits;
+  // By tile and then digit. The scan turns each into the sum of those before, and adds the totals.
+  uint32_t* counts;
 
-  uint32_t digit(Keyed item) const { return item.key >> shift & (kDigits - 1); }
+  uint32_t digit(uint32_t key) const { return key >> shift & (digits - 1); }
+  uint32_t& count(uint32_t tile, uint32_t digit) const { return counts[tile * digits + digit]; }
 
-  // A member owns consecutive items of its tile.
-  static uint32_t first_own(const WorkGroup& group) {
-    return group.index * kTile + group.member * kPerMember;
-  }
-
-  void count_own(const WorkGroup& group, uint32_t* counters) const {
-    const uint32_t first = first_own(group);
-    store_in_batches<kPerLane>(
-        first + group.lane, std::min(first + kPerMember, size), kLanes,
-        [&](uint32_t at) { return digit(from[at]); },
-        [&](uint32_t, uint32_t digit) {
-          sycl::atomic_ref<uint32_t, sycl::memory_order::relaxed, sycl::memory_scope::work_group,
-                           sycl::access::address_space::local_space>(counters[digit])
-              .fetch_add(1);
+  Prefix<uint32_t> over_tiles(uint32_t tile, uint32_t digit) const {
+    if (tiles > kFewTiles) return {count(tile, digit), count(tiles, digit)};
+    Prefix<uint32_t> sums{};
+    store_in_batches<kFewTiles / 2>(
+        0, tiles, 1, [&](uint32_t other) { return count(other, digit); },
+        [&](uint32_t other, uint32_t count) {
+          sums.before += other < tile ? count : 0, sums.total += count;
         });
+    return sums;
   }
 };
 
 // These are templates so that only the families that sort compile them.
 template <class Pass>
 struct CountDigits {
-  static constexpr uint32_t kDigits = Pass::kDigits;
-  using Shared = std::array<uint32_t, kDigits>;
+  using Shared = std::array<uint32_t, Pass::kDigits>;
 
   Pass pass;
 
   void operator()(WorkGroup group, Shared& counters) const {
-    const uint32_t item = group.member * kLanes + group.lane;
-    for (uint32_t digit = item; digit < kDigits; digit += kGroupSize) counters[digit] = 0;
+    const uint32_t first = group.index * Pass::kTile + group.item();
+    const auto keys = load_batch<Pass::kPerLane>(first, pass.size, kGroupSize,
+                                                 [&](uint32_t at) { return pass.from[at].key; });
+    for (uint32_t digit = group.item(); digit < pass.digits; digit += kGroupSize)
+      counters[digit] = 0;
     sycl::group_barrier(group.all);
-    pass.count_own(group, counters.data());
+#pragma unroll
+    for (uint32_t i = 0; i < Pass::kPerLane; ++i)
+      if (first + i * kGroupSize < pass.size)
+        sycl::atomic_ref<uint32_t, sycl::memory_order::relaxed, sycl::memory_scope::work_group,
+                         sycl::access::address_space::local_space>(counters[pass.digit(keys[i])])
+            .fetch_add(1);
     sycl::group_barrier(group.all);
-    for (uint32_t digit = item; digit < kDigits; digit += kGroupSize)
-      pass.counts[digit * pass.tiles + group.index] = counters[digit];
+    for (uint32_t digit = group.item(); digit < pass.digits; digit += kGroupSize)
+      pass.count(group.index, digit) = counters[digit];
   }
 };
 
+// A work-group takes a few neighbouring digits, and a work-item a stretch of tiles for one of them.
 template <class Pass>
-struct CountsOfDigits {
-  struct Row {
-    uint32_t size;
-    const uint32_t* counts;
-    uint32_t *earlier, *total;
-
-    uint32_t term(uint32_t tile) const { return counts[tile]; }
-    void store(uint32_t tile, uint32_t before, uint32_t count) const {
-      earlier[tile] = before;
-      if (tile == size - 1) *total = before + count;
-    }
-  };
+struct ScanCounts {
+  static constexpr uint32_t kDigits = 4, kStretches = kGroupSize / kDigits, kBatch = 16;
+  using Scratch = uint32_t;
 
   Pass pass;
 
-  uint32_t count() const { return Pass::kDigits; }
-  uint32_t longest() const { return pass.tiles; }
-  void with_row(uint32_t digit, auto body) const {
-    const uint32_t first = digit * pass.tiles;
-    body(Row{pass.tiles, pass.counts + first, pass.earlier + first, pass.totals + digit});
+  void operator()(WorkGroup group, uint32_t* sums) const {
+    const uint32_t digit = group.index * kDigits + group.lane % kDigits;
+    const uint32_t share = divide_up(pass.tiles, kStretches), from = group.item() / kDigits * share;
+    const uint32_t to = std::min(from + share, pass.tiles);
+    const auto count = [&](uint32_t tile) { return pass.count(tile, digit); };
+    uint32_t own = 0;
+    fold_in_batches<kBatch>(from, to, 1, count, 0u, [&](uint32_t count) { own += count; });
+    sums[group.item()] = own;
+    sycl::group_barrier(group.all);
+
+    uint32_t before = 0;
+    for (uint32_t other = group.lane % kDigits; other < group.item(); other += kDigits)
+      before += sums[other];
+    store_in_batches<kBatch>(from, to, 1, count, [&](uint32_t tile, uint32_t count) {
+      pass.count(tile, digit) = std::exchange(before, before + count);
+    });
+    if (group.item() / kDigits == kStretches - 1) pass.count(pass.tiles, digit) = before;
   }
 };
 
+// A work-item keeps the books of `kOwnDigits` digits.
 template <class Pass>
 struct MoveByDigit {
-  static constexpr uint32_t kDigits = Pass::kDigits, kOwnDigits = Pass::kDigitsForItem, kBatch = 4;
+  static constexpr uint32_t kDigits = Pass::kDigits, kOwnDigits = kDigits / kGroupSize;
+  static constexpr uint32_t kPerLane = Pass::kPerLane;
 
   struct Shared {
     Keyed ordered[Pass::kTile];
-    uint32_t next[WorkGroup::kMembers][kDigits];  // where in `ordered` a member's next item goes
-    uint32_t distance[kDigits];                   // from `ordered` to the result
+    uint16_t members[WorkGroup::kMembers][kDigits];  // their counts, and then places in `ordered`
+    uint32_t distance[kDigits];                      // from `ordered` to the result
   };
 
   Pass pass;
 
   void operator()(WorkGroup group, Shared& shared) const {
-    const uint32_t item = group.member * kLanes + group.lane;
-    uint32_t* const next = shared.next[group.member];
-    for (uint32_t digit = group.lane; digit < kDigits; digit += kLanes) next[digit] = 0;
-    sycl::group_barrier(group.lanes);
-    pass.count_own(group, next);
-    place_digits(group, shared, item * kOwnDigits);
-    order_own(group, next, shared.ordered);
+    const uint32_t tile = group.index * Pass::kTile;
+    const uint32_t first = tile + group.member * Pass::kPerMember + group.lane;
+    const auto items = load_batch<kPerLane>(first, pass.size, kLanes,
+                                            [&](uint32_t at) { return load_whole(pass.from[at]); });
+    const auto others = tabulate<kOwnDigits>([&](uint32_t i) {
+      return pass.over_tiles(group.index, (group.item() * kOwnDigits + i) & (pass.digits - 1));
+    });
+    uint16_t* const own = shared.members[group.member];
+#pragma unroll
+    for (uint32_t digit = 0; digit < kDigits; digit += kLanes) own[digit + group.lane] = 0;
+    const auto ranks = tabulate<kPerLane>([&](uint32_t i) {
+      return count(group, own, pass.digit(items[i].key), first + i * kLanes < pass.size);
+    });
     sycl::group_barrier(group.all);
-
-    const uint32_t size = std::min(Pass::kTile, pass.size - group.index * Pass::kTile);
-#pragma unroll kBatch
-    for (uint32_t at = item; at < size; at += kGroupSize) {
-      const Keyed moved = shared.ordered[at];
-      pass.to[shared.distance[pass.digit(moved)] + at] = moved;
+    place_digits(group, shared, others);
+    sycl::group_barrier(group.all);
+#pragma unroll
+    for (uint32_t i = 0; i < kPerLane; ++i)
+      if (first + i * kLanes < pass.size)
+        store_whole(shared.ordered[own[pass.digit(items[i].key)] + ranks[i]], items[i]);
+    sycl::group_barrier(group.all);
+#pragma unroll 4
+    for (uint32_t at = group.item(); at < std::min(Pass::kTile, pass.size - tile);
+         at += kGroupSize) {
+      const Keyed moved = load_whole(shared.ordered[at]);
+      store_whole(pass.to[shared.distance[pass.digit(moved.key)] + at], moved);
     }
   }
 
-  // Turns the members' counts into places. The scan's barriers come after the counting.
-  void place_digits(const WorkGroup& group, Shared& shared, uint32_t first) const {
-    // One scan serves the tile, in the low word, and the whole input, in the high one.
-    uint64_t counts[kOwnDigits], own = 0;
-    uint32_t earlier[kOwnDigits];
+  // Counts each lane's digit. Returns how many of it came before.
+  static uint32_t count(SubGroup group, uint16_t* counts, uint32_t digit, bool inside) {
+    uint32_t alike = group.vote(inside);
 #pragma unroll
-    for (uint32_t i = 0; i < kOwnDigits; ++i) {
-      const uint32_t at = (first + i) * pass.tiles + group.index;
-      earlier[i] = pass.earlier[at];
-      own += counts[i] = uint64_t(pass.totals[first + i]) << 32 | pass.counts[at];
-    }
+    for (uint32_t bit = 1; bit < kDigits; bit *= 2)
+      alike &= group.vote(digit & bit) ^ (digit & bit ? 0 : ~0u);
+    sycl::group_barrier(group.lanes);
+    const uint32_t after = counts[digit] + __builtin_popcount(alike & group.up_to_lane());
+    sycl::group_barrier(group.lanes);
+    if (alike >> group.lane == 1) counts[digit] = after;
+    return after - 1;
+  }
+
+  // Turns the members' counts into places.
+  static void place_digits(const WorkGroup& group, Shared& shared, const auto& others) {
+    // One scan serves the tile, in the low word, and the whole input, in the high one.
+    const uint32_t first = group.item() * kOwnDigits;
+    uint64_t own = 0;
+    const auto counts = tabulate<kOwnDigits>([&](uint32_t i) {
+      uint32_t in_tile = 0;
+#pragma unroll
+      for (const auto& member : shared.members) in_tile += member[first + i];
+      return std::exchange(own, own + (uint64_t(others[i].total) << 32 | in_tile));
+    });
     const uint64_t running = group.running_sum(own);
-    uint64_t before =
+    const uint64_t before =
         group.over_members(group.from_lane(kLanes - 1, running)).before + running - own;
 #pragma unroll
     for (uint32_t i = 0; i < kOwnDigits; ++i) {
-      uint32_t place = before;
-      shared.distance[first + i] = (before >> 32) + earlier[i] - place;
+      uint32_t place = before + counts[i];
+      shared.distance[first + i] = ((before + counts[i]) >> 32) + others[i].before - place;
 #pragma unroll
-      for (auto& next : shared.next) place += std::exchange(next[first + i], place);
-      before += counts[i];
-    }
-    sycl::group_barrier(group.all);
-  }
-
-  void order_own(const WorkGroup& group, uint32_t* next, Keyed* ordered) const {
-    const uint32_t first = Pass::first_own(group),
-                   end = std::min(first + Pass::kPerMember, pass.size);
-#pragma unroll 1
-    for (uint32_t start = first; start < end; start += kBatch * kLanes) {
-      const auto items = load_batch<kBatch>(start + group.lane, end, kLanes,
-                                            [&](uint32_t at) { return pass.from[at]; });
-#pragma unroll
-      for (uint32_t i = 0; i < kBatch; ++i) {
-        const bool inside = start + i * kLanes + group.lane < end;
-        const uint32_t digit = pass.digit(items[i]);
-        uint32_t alike = group.vote(inside);
-#pragma unroll
-        for (uint32_t bit = 1; bit < kDigits; bit *= 2)
-          alike &= group.vote(digit & bit) ^ (digit & bit ? 0 : ~0u);
-        const uint32_t after = next[digit] + __builtin_popcount(alike & group.up_to_lane());
-        sycl::group_barrier(group.lanes);
-        if (inside) ordered[after - 1] = items[i];
-        if (alike >> group.lane == 1) next[digit] = after;
-        sycl::group_barrier(group.lanes);
-      }
+      for (auto& member : shared.members) place += std::exchange(member[first + i], place);
     }
   }
 };
@@ -173,21 +179,28 @@ struct MoveByDigit {
 // `items` is a whole scratch buffer of Keyed, with keys below 2^bits. The result replaces it.
 template <class Pass = RadixPass>
 Buffer radix_sort(const Stream& stream, Buffer items, uint32_t bits) {
-  const Workspace& workspace = *stream.workspace;
-  const uint32_t tiles = divide_up(items.size, Pass::kTile), cells = Pass::kDigits * tiles;
-  Buffer spare = workspace.scratch(items.size, sizeof(Keyed));
-  const Buffer counters = workspace.scratch(2 * cells + Pass::kDigits);
-  uint32_t* const counts = counters.as<uint32_t>();
-  for (uint32_t shift = 0; shift < bits; shift += Pass::kBits) {
-    const Pass pass{items.as<Keyed>(), spare.as<Keyed>(), items.size, tiles, shift, counts,
-                    counts + cells,    counts + 2 * cells};
+  constexpr uint32_t kScanned = ScanCounts<Pass>::kDigits;
+  const uint32_t tiles = divide_up(items.size, Pass::kTile);
+  Buffer spare = stream.workspace->scratch(items.size, sizeof(Keyed));
+  const Buffer counts = stream.workspace->scratch((tiles + 1) * Pass::kDigits);
+  for (uint32_t shift = 0, left = divide_up(bits, Pass::kBits); left > 0; --left) {
+    const uint32_t width = (bits - shift) / left;
+    const Pass pass{items.as<Keyed>(),
+                    spare.as<Keyed>(),
+                    items.size,
+                    tiles,
+                    shift,
+                    std::max(1u << width, kScanned),
+                    counts.as<uint32_t>()};
     launch_work_groups(stream, tiles, CountDigits<Pass>{pass});
-    scan_short_rows<uint32_t>(stream, CountsOfDigits<Pass>{pass});
+    if (tiles > Pass::kFewTiles)
+      launch_work_groups(stream, pass.digits / kScanned, ScanCounts<Pass>{pass});
     launch_work_groups(stream, tiles, MoveByDigit<Pass>{pass});
     std::swap(items, spare);
+    shift += width;
   }
-  workspace.release(spare);
-  workspace.release(counters);
+  stream.workspace->release(spare);
+  stream.workspace->release(counts);
   return items;
 }
 

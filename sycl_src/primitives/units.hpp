@@ -16,6 +16,18 @@ using Bytes16 = Bytes<16>;
 template <class T>
 using Quad = Bytes<4 * sizeof(T)>;
 
+// Compilers may split the copy of a struct into one access for each member.
+template <class T>
+T load_whole(const T& from) {
+  return __builtin_bit_cast(T, reinterpret_cast<const Bytes<sizeof(T)>&>(from).words);
+}
+
+template <class T>
+void store_whole(T& to, const std::type_identity_t<T>& value) {
+  using Unit = Bytes<sizeof(T)>;
+  reinterpret_cast<Unit&>(to).words = __builtin_bit_cast(decltype(Unit::words), value);
+}
+
 // The bytes of a unit for rows of `width` elements in all of these buffers.
 template <class... Buffers>
 uint32_t widest_unit(uint32_t width, Buffer first, Buffers... others) {

@@ -16,9 +16,17 @@ constexpr uint32_t divide_up(uint32_t dividend, uint32_t divisor) {
   return (dividend + divisor - 1) / divisor;
 }
 
+// A work-group holds its resources until its last sub-group ends. A kernel whose sub-groups take
+// very different times asks for fewer in each.
+template <class Kernel>
+constexpr uint32_t sub_groups_of() {
+  if constexpr (requires { Kernel::kSubGroups; }) return Kernel::kSubGroups;
+  return WorkGroup::kMembers;
+}
+
 template <class Kernel>
 typename Kernel::Scratch* scratch_of(sycl::nd_item<1> item) {
-  using Scratch = typename Kernel::Scratch[kGroupSize];
+  using Scratch = typename Kernel::Scratch[sub_groups_of<Kernel>() * kLanes];
   return *sycl::ext::oneapi::group_local_memory_for_overwrite<Scratch>(item.get_group());
 }
 
@@ -63,7 +71,7 @@ struct EachWorkGroup {
         item.get_group());
     const WorkGroup group{{lanes, uint32_t(item.get_group(0)), lanes.get_local_linear_id()},
                           item.get_group(),
-                          lanes.get_group_linear_id(),
+                          sycl::group_broadcast(lanes, lanes.get_group_linear_id()),
                           *slots};
     if constexpr (requires { typename Kernel::Scratch; })
       kernel(group, scratch_of<Kernel>(item));
@@ -82,7 +90,8 @@ struct EachWorkGroup {
 // names a type `Scratch`, a second argument points to local memory with one of those for each lane.
 template <class Kernel>
 void launch(const Stream& stream, uint32_t count, const Kernel& kernel) {
-  const uint32_t per_group = std::min(kGroupSize, stream.limits.max_group_size) / kLanes;
+  const uint32_t per_group =
+      std::min(sub_groups_of<Kernel>(), stream.limits.max_group_size / kLanes);
   if (count == 0) return;
   submit(stream.queue, divide_up(count, per_group), per_group * kLanes,
          TORCH_EXTENSION_NAME::EachSubGroup<Kernel>{kernel, count, per_group});

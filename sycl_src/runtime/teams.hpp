@@ -85,6 +85,8 @@ struct WorkGroup : SubGroup {
   uint32_t member;
   void* slots;  // local memory, 8 bytes for each member
 
+  uint32_t item() const { return member * kLanes + lane; }
+
   // Takes a value that is the same in all lanes of a member. Lane m gets member m's, and the lanes
   // after the last member get `otherwise`.
   template <class T>
@@ -102,6 +104,9 @@ struct WorkGroup : SubGroup {
     const T other = from_members<T>(own, 0);
     return {sum<T>(lane < member ? other : 0), sum(other)};
   }
+
+  // The sum over all work-items.
+  uint32_t total(uint32_t own) const { return sum(from_members(sum(own), 0u)); }
 };
 
 }  // namespace fbgemm_xpu
