@@ -266,6 +266,14 @@ class TestBoundsCheck:
             for rows, (first, end) in zip(ROWS, itertools.pairwise(offsets[::50]), strict=True):
                 assert all(0 <= each < rows for each in ids[first:end])
 
+    def test_a_short_last_offset_gives_no_ids_to_a_feature_without_bags(self):
+        ids, first_bags = torch.full((9000,), 3), torch.tensor([0, 1, 1])
+        assert checked([5, 2], ids, torch.tensor([0, 1]), WARNING, first_bags) == (
+            ids.tolist(),
+            [0, 9000],
+            1,
+        )
+
     def test_opcheck(self):
         arguments = moved([torch.tensor(each) for each in ([5], [7, 1], [0, 2], [0])])
         report = torch.library.opcheck(

@@ -21,6 +21,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import fbgemm_xpu_jit
+from benchmarks.inputs import draw_lengths
 from benchmarks.tables import dense_tables, training_tables
 
 from .contract import spoiled_copies, strided, unaligned
@@ -236,6 +237,13 @@ class TestLookups:
             torch.manual_seed(1)
             each.check_step(batch)
         assert torch.equal(trainer.module.weights_dev, twin.module.weights_dev)
+
+    @pytest.mark.parametrize("width", [8, 128, 516])
+    @pytest.mark.parametrize(("lengths", "mean"), [("skewed", 6), ("uniform", 0.5), ("fixed", 3)])
+    def test_batches_that_fill_the_device(self, lengths, mean, width):
+        trainer = Trainer([(300_000, 4), (900, width)], Optimizer(ROWWISE), pooling_mode=MEAN)
+        lengths = draw_lengths(12_000, lengths, mean)
+        trainer.check_step(trainer.batch(6000, weighted=True, lengths=lengths))
 
     def test_many_features_and_rows(self):
         trainer = Trainer([(4000 + 50 * table, 4) for table in range(70)])

@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fbgemm_xpu_jit
+from benchmarks.inputs import draw_lengths
 from benchmarks.tables import inference_tables
 
 from .device import DEVICE, assert_same
@@ -67,6 +68,13 @@ class TestQuantizedTables:
         module = inference_tables(shapes, types, DEVICE, **options)
         rows = [shapes[table][0] for table in module.feature_table_map]
         check_lookup(module, make_batch(rows, **batch), 1e-3)
+
+    @pytest.mark.parametrize(("lengths", "mean"), [("skewed", 6), ("uniform", 0.5)])
+    def test_batches_that_fill_the_device(self, lengths, mean):
+        shapes = [(50, width) for width in (12, 260, 32, 100, 128, 520)]
+        module = inference_tables(shapes, TYPES, DEVICE, pooling_mode=MEAN, output_dtype=FP32)
+        lengths = draw_lengths(6 * 2000, lengths, mean)
+        check_lookup(module, make_batch([50] * 6, 2000, weighted=True, lengths=lengths), 1e-3)
 
     @pytest.mark.parametrize("kind", TYPES)
     def test_the_reference_agrees_with_fbgemm(self, kind):

@@ -34,8 +34,8 @@ struct Features {
   // Where a feature's ids begin, or its bags. Whatever the offsets hold, those of all features
   // together run from zero to the end.
   uint32_t first(uint32_t feature, bool of_ids) const {
-    const uint32_t given = of_ids ? offsets[first_bag(feature)] : first_bag(feature);
-    return feature == 0 ? 0 : feature < count ? given : total(of_ids);
+    const uint32_t bag = first_bag(feature), given = of_ids ? offsets[bag] : bag;
+    return feature == 0 ? 0 : feature < count && bag != bag_count ? given : total(of_ids);
   }
 
   // Calls `body(feature, from, to)` for each stretch of one feature among these ids. Each id is in
