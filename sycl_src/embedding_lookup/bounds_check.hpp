@@ -1,7 +1,8 @@
 // Checks ids against their tables, and offsets against each other.
 //
 // Work-groups check even shares of both, and leave their counts. One more then adds those up. In
-// the rare case of bad offsets it also repairs them, in order, and checks all ids again.
+// the rare case of bad offsets it also repairs them, in order, and checks all ids again. Small
+// input is left to that one alone.
 #pragma once
 #include "embedding_lookup/features.hpp"
 #include "embedding_lookup/kernels.hpp"
@@ -10,87 +11,85 @@
 namespace fbgemm_xpu {
 
 struct BoundsCheck {
-  static constexpr uint32_t kBatch = 8;
+  static constexpr uint32_t kBatch = 8, kBatchAlone = 24;
 
   Features features;
   PositionWriter ids, offsets;
   const int64_t* rows;
   kernels::BoundsMode mode;
-  uint32_t* counts;  // of each work-group
-  uint32_t id_groups, offset_groups;
-  uint32_t ids_for_member, bags_for_group;
   int64_t* warnings;
   Fault fault;
+  uint32_t id_groups = 0, offset_groups = 0;
+  uint32_t ids_for_member = 0, bags_for_group = 0;
+  uint32_t* counts = nullptr;  // of each work-group
 
   bool repairs() const { return mode != kernels::BoundsMode::kFatal; }
 
   void operator()(WorkGroup group) const {
-    uint32_t bad = group.index < id_groups
-                       ? replace_ids(group, ids_for_member)
-                       : count_disorder(group, (group.index - id_groups) * bags_for_group);
-    if (group.index + group.item() == 0) bad += replace_last_offset();
-    bad = group.total(bad);
-    if (group.item() > 0) return;
-    counts[group.index] = bad;
-    if (bad && !repairs()) fault.raise();
+    const uint32_t bad = group.total(
+        group.index < id_groups
+            ? replace_ids<kBatch>(group, ids_for_member)
+            : count_disorder(group, (group.index - id_groups) * bags_for_group, bags_for_group));
+    if (group.item() == 0) counts[group.index] = bad;
   }
 
   void settle(const WorkGroup& group) const {
-    uint32_t bad = 0, disordered = 0;
+    const bool ends_badly = features.offsets[features.bag_count] != features.id_count;
+    uint32_t replaced = 0, disordered = counts ? 0 : count_disorder(group, 0, features.bag_count);
     store_in_batches<kBatch>(
         group.item(), id_groups + offset_groups, kGroupSize,
         [&](uint32_t other) { return counts[other]; },
         [&](uint32_t other, uint32_t count) {
-          bad += count, disordered |= other < id_groups ? 0 : count;
+          (other < id_groups ? replaced : disordered) += count;
         });
-    uint64_t total = group.total(bad);
-    if (total && group.total(disordered != 0)) {
+    disordered = group.total(disordered);
+    if (disordered && repairs()) {
       if (group.member == 0) repair_offsets(group);
       sycl::group_barrier(group.all);
-      total += group.total(replace_ids(group, divide_up(features.id_count, group.kMembers)));
     }
-    if (group.item() == 0 && mode == kernels::BoundsMode::kWarning && (*warnings = total))
-      fault.warn();
+    if (disordered || !counts)
+      replaced += replace_ids<kBatchAlone>(group, divide_up(features.id_count, group.kMembers));
+
+    const int64_t bad = int64_t(group.total(replaced)) + disordered + ends_badly;
+    if (group.item() > 0) return;
+    if (!repairs()) return bad ? fault.raise() : void();
+    if (ends_badly) offsets.set(features.bag_count, features.id_count);
+    if (mode == kernels::BoundsMode::kWarning && (*warnings = bad)) fault.warn();
   }
 
-  // It must be the number of ids. It is replaced at once, because nothing else reads it.
-  bool replace_last_offset() const {
-    const bool is_bad = features.offsets[features.bag_count] != features.id_count;
-    if (is_bad && repairs()) offsets.set(features.bag_count, features.id_count);
-    return is_bad;
-  }
-
-  uint32_t count_disorder(const WorkGroup& group, uint32_t first) const {
+  // All but the last offset, which must be the number of ids.
+  uint32_t count_disorder(const WorkGroup& group, uint32_t first, uint32_t count) const {
     const auto is_bad = [&](uint32_t bag) {
       const uint32_t start = features.offsets[bag],
                      end = features.offsets[std::min(bag + 1, features.bag_count - 1)];
       return uint32_t(start > end) | (end > features.id_count);
     };
     uint32_t found = 0;
-    fold_in_batches<kBatch / 2>(first + group.item(),
-                                std::min(first + bags_for_group, features.bag_count), kGroupSize,
-                                is_bad, 0u, [&](uint32_t bad) { found += bad; });
+    fold_in_batches<kBatch / 2>(first + group.item(), std::min(first + count, features.bag_count),
+                                kGroupSize, is_bad, 0u, [&](uint32_t bad) { found += bad; });
     return found;
   }
 
   // Each member takes `share` ids.
+  template <uint32_t kAtOnce>
   uint32_t replace_ids(const WorkGroup& group, uint32_t share) const {
     const uint32_t first = (group.index * group.kMembers + group.member) * share;
     const uint32_t end = std::min(first + share, features.id_count);
     if (first >= end) return 0;
     uint32_t replaced = 0;
     features.each_stretch(group, first, end, [&](uint32_t feature, uint32_t from, uint32_t to) {
-      const int64_t bound = rows[feature];
-      const auto is_bad = [&](int64_t id) { return id < kPrunedId || id >= bound; };
-      bool found = false;
+      // Counted from the pruned id, all bad ones are too large.
+      const auto rank = [](int64_t id) { return uint64_t(id) - kPrunedId; };
+      const uint64_t bound = rank(std::max<int64_t>(rows[feature], 0));
+      uint64_t largest = 0;
       features.ids.visit([&](const auto* given) {
-        fold_in_batches<kBatch>(
+        fold_in_batches<kAtOnce>(
             from + group.lane, to, kLanes, [&](uint32_t at) { return given[at]; }, kPrunedId,
-            [&](int64_t id) { found |= is_bad(id); });
+            [&](int64_t id) { largest = std::max(largest, rank(id)); });
       });
 #pragma unroll 1
-      for (uint32_t at = from + group.lane; found && at < to; at += kLanes) {
-        if (!is_bad(features.ids.signed_value(at))) continue;
+      for (uint32_t at = from + group.lane; largest >= bound && at < to; at += kLanes) {
+        if (rank(features.ids.signed_value(at)) < bound) continue;
         ++replaced;
         if (repairs()) ids.set(at, 0);
       }
@@ -118,5 +117,23 @@ struct SettleBounds {
 
   void operator()(WorkGroup group) const { check.settle(group); }
 };
+
+inline void check_bounds(const Stream& stream, BoundsCheck kernel) {
+  constexpr uint32_t kLeastForGroup = BoundsCheck::kBatch / 2 * kGroupSize;
+  const uint32_t ids = kernel.features.id_count, bags = kernel.features.bag_count;
+  if (ids > BoundsCheck::kBatchAlone * kGroupSize || bags > 2 * kLeastForGroup) {
+    const auto groups_for = [&](uint32_t count) {
+      return std::clamp(divide_up(count, kLeastForGroup), 1u,
+                        stream.limits.resident_items / kGroupSize);
+    };
+    kernel.id_groups = groups_for(ids), kernel.offset_groups = groups_for(bags);
+    kernel.ids_for_member = divide_up(ids, kernel.id_groups * kGroupSize) * kLanes;
+    kernel.bags_for_group = divide_up(bags, kernel.offset_groups);
+    const uint32_t groups = kernel.id_groups + kernel.offset_groups;
+    kernel.counts = stream.workspace->scratch(groups).as<uint32_t>();
+    launch_work_groups(stream, groups, kernel);
+  }
+  launch_work_groups(stream, 1, SettleBounds{kernel});
+}
 
 }  // namespace fbgemm_xpu

@@ -76,9 +76,10 @@ struct EachId {
 // Runs `body(SubGroup, feature, from, to)` on stretches that cover all ids.
 template <class Body>
 void for_stretches_of_ids(const Stream& stream, const Features& features, const Body& body) {
+  // Each sub-group starts with a search, so there are no more than usually run at once.
   constexpr uint32_t kMostForLane = 16;
   const uint32_t tile =
-      kLanes * std::clamp(features.id_count / stream.limits.resident_items, 1u, kMostForLane);
+      kLanes * std::min(features.id_count / (stream.limits.resident_items / 2) + 1, kMostForLane);
   launch(stream, divide_up(features.id_count, tile),
          EachId<Body>{body, features, tile, stream.fault});
 }

@@ -76,9 +76,9 @@ struct Layout {
 
   // The row that an id names, or kNowhere.
   uint32_t row(int64_t id, uint32_t rows) const {
-    if (uint64_t(id) < rows) return id;
-    if (id != kPrunedId) fault.raise();
-    return kNowhere;
+    const bool inside = uint64_t(id) < rows;
+    if (!inside & (id != kPrunedId)) fault.raise();
+    return inside ? id : kNowhere;
   }
 
   // Where in the result a bag goes, or kNowhere. Without pooling, each id is a bag.
@@ -104,9 +104,10 @@ struct RowTeams {
     index = group.lane >> bits, lane = group.lane & (size - 1);
   }
 
-  // Where this team's part of a few things begins and ends.
-  std::array<uint32_t, 2> part_of(uint32_t things) const {
-    return {things * size * index / kLanes, things * size * (index + 1) / kLanes};
+  // Where this team's part begins and ends, of a few things that each 2^lane_bits lanes share.
+  std::array<uint32_t, 2> part_of(uint32_t things, uint32_t lane_bits) const {
+    const uint32_t before = things * (index * size & ((1 << lane_bits) - 1));
+    return {before >> lane_bits, (before + things * size) >> lane_bits};
   }
 };
 

@@ -114,10 +114,10 @@ struct Pool {
       fitting = std::min(group.count(end <= StagedIds::kSize), count - done);
       if (fitting == 0) continue;
 
-      const uint32_t ids = group.from_lane(fitting - 1, end), turns = std::max(fitting, team.count);
+      const uint32_t ids = group.from_lane(fitting - 1, end);
       const uint32_t length = group.lane < fitting ? own.length : 0;
       const bool several = group.vote(length > 1);
-      const uint32_t longer = group.vote(2 * length * turns > 3 * ids + 4 * Sum::kBatch * turns);
+      const uint32_t longer = group.vote(length * fitting > 2 * (ids + Sum::kBatch * fitting));
       stage.ids.fill(group, layout, sample_weights, table.row_count, start, ids);
       const Staged staged{stage.ids, stage.bags + done, fitting, start};
       several || table.row_count == 0 ? sum_bags(group, team, sum, staged, longer)
@@ -148,19 +148,21 @@ struct Pool {
   // Teams take the bags in turn, and then share each of the `longer` ones, which have a bit each.
   void sum_bags(SubGroup group, const RowTeams& team, Sum& sum, const Staged& staged,
                 uint32_t longer) const {
+    // If there are teams to spare, a bag gets several.
+    const uint32_t usual_lanes =
+        std::max(kLanes >> (31 - __builtin_clz(2 * staged.count - 1)), team.size);
 #pragma unroll 1
-    for (uint32_t first = 0; first < staged.count || longer; first += team.count) {
+    for (uint32_t first = 0; first < staged.count || longer;) {
       const bool shared = first >= staged.count;
-      const uint32_t number = shared ? __builtin_ctz(longer) : first + team.index;
+      const uint32_t lane_bits = __builtin_ctz(shared ? kLanes : usual_lanes);
+      const uint32_t number = shared ? __builtin_ctz(longer) : first + (group.lane >> lane_bits);
       const bool is_due = shared || (number < staged.count && !(longer >> number & 1));
       const Bag& bag = staged.bag(number);
-      const auto [from, to] =
-          shared ? team.part_of(bag.length) : std::array{0u, is_due ? bag.length : 0};
+      const auto [from, to] = team.part_of(is_due ? bag.length : 0, lane_bits);
       sum.add(group, staged.ids, bag.start - staged.start + from, bag.start - staged.start + to);
-      const Values values =
-          group.combine(sum.take(), shared ? team.size : kLanes, kLanes, ElementSums{});
-      if (shared ? team.index == 0 : is_due) store(sum, bag, values);
-      if (shared) longer &= longer - 1;
+      const Values values = group.combine(sum.take(), team.size, 1 << lane_bits, ElementSums{});
+      if (is_due && (group.lane & ((1 << lane_bits) - 1)) < team.size) store(sum, bag, values);
+      shared ? longer &= longer - 1 : first += kLanes >> lane_bits;
     }
   }
 
@@ -189,7 +191,7 @@ struct Pool {
     for (uint32_t at = bag.start + group.member * share; at < end; at += StagedIds::kSize) {
       const uint32_t count = std::min(end - at, StagedIds::kSize);
       stage.ids.fill(group, layout, sample_weights, shared.table.row_count, at, count);
-      const auto [from, to] = team.part_of(count);
+      const auto [from, to] = team.part_of(count, std::countr_zero(kLanes));
       sum.add(group, stage.ids, from, to);
     }
     Values values = group.combine(sum.take(), team.size, kLanes, ElementSums{});

@@ -1,6 +1,7 @@
 // Turns the ids of pruned tables into the rows that were kept. A table with an empty map is whole.
 #pragma once
 #include "embedding_lookup/features.hpp"
+#include "primitives/batches.hpp"
 #include "primitives/scramble.hpp"
 
 namespace fbgemm_xpu {
@@ -17,14 +18,16 @@ struct RemapIds {
 
   void operator()(SubGroup group, uint32_t feature, uint32_t from, uint32_t to) const {
     const uint64_t start = starts[feature], end = starts[feature + 1];
-    if (start > end || end > size || (hashed && end - start > kMaxElements)) return fault.raise();
-    for (uint32_t at = from + group.lane; at < to; at += kLanes) {
-      int64_t id = ids.signed_value(at);
-      if (start < end && id != kPrunedId)
-        id = hashed ? find(entries + 2 * start, end - start, id)
-                    : read(entries + start, end - start, id);
-      remapped.set_signed(at, id);
-    }
+    store_in_batches<2>(
+        from + group.lane, to, kLanes, [&](uint32_t at) { return ids.signed_value(at); },
+        [&](uint32_t at, int64_t id) {
+          const bool valid = start <= end && end <= size && !(hashed && end - start > kMaxElements);
+          if (!valid) fault.raise();
+          if (valid && start < end && id != kPrunedId)
+            id = hashed ? find(entries + 2 * start, end - start, id)
+                        : read(entries + start, end - start, id);
+          remapped.set_signed(at, id);
+        });
   }
 
   int64_t read(const Entry* map, uint64_t capacity, int64_t id) const {

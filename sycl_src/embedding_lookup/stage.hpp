@@ -26,18 +26,15 @@ class StagedIds {
     if (group.lane == 0) rows_[kSize] = {};
     layout.features.ids.visit([&](const auto* ids) {
       store_in_batches<kBatch>(
-          group.lane, count, kLanes, [&](uint32_t at) { return ids[first + at]; },
-          [&](uint32_t at, int64_t id) {
-            const uint32_t row = layout.row(id, row_count);
-            rows_[at] = row == kNowhere ? WeightedRow{} : WeightedRow{row, 1};
+          group.lane, count, kLanes,
+          [&](uint32_t at) {
+            return std::pair{ids[first + at], sample_weights ? sample_weights[first + at] : 1.f};
+          },
+          [&](uint32_t at, auto given) {
+            const uint32_t row = layout.row(given.first, row_count);
+            rows_[at] = row == kNowhere ? WeightedRow{} : WeightedRow{row, given.second};
           });
     });
-    if (sample_weights)
-      store_in_batches<kBatch>(
-          group.lane, count, kLanes, [&](uint32_t at) { return sample_weights[first + at]; },
-          [&](uint32_t at, float weight) {
-            rows_[at].weight = rows_[at].weight == 0 ? 0 : weight;
-          });
     sycl::group_barrier(group.lanes);
   }
 

@@ -42,7 +42,7 @@ struct GradientSums {
   uint32_t count;
   AnyFloats grad;
   uint32_t grad_size;
-  float* partials;                           // `max_width` for each chunk
+  float* partials;                           // `max_width` for each chunk but the first
   uint32_t max_width, chunk_bits, top_bits;  // the last launch spans 2^top_bits chunks
 
   // Of the uses after `begin` and before `end`, which are all of one row. Most rows have none.
@@ -117,7 +117,7 @@ struct GradientSums {
   }
 
   Bytes16& partial(uint32_t chunk, uint32_t column) const {
-    return *reinterpret_cast<Bytes16*>(partials + uint64_t(chunk) * max_width + column);
+    return *reinterpret_cast<Bytes16*>(partials + uint64_t(chunk - 1) * max_width + column);
   }
 
   template <class T>
@@ -188,13 +188,15 @@ struct SumChunks {
 inline GradientSums sum_chunks(const Stream& stream, const kernels::Lookup& lookup,
                                const Tables& tables, const SortedUses& sorted) {
   constexpr uint32_t kMostForOwner = 64;
-  constexpr uint32_t kMostForGroup = 4;
+  constexpr uint32_t kMostForGroup = 2;
   const Divisor slices(divide_up(lookup.max_width, Slice::kWidth));
-  // Wider rows have longer chunks, which keeps the partial sums within 16 bytes for each id.
-  const uint32_t chunk_bits = std::bit_width(std::max(lookup.max_width / 4, kLanes) - 1);
+  // Wider rows have longer chunks, which keeps the partial sums within 16 bytes for each id. Rows
+  // of several slices get twice that, because their owner adds each term several times.
+  const uint32_t floats_for_id = slices.value() > 1 ? 8 : 4;
+  const uint32_t chunk_bits =
+      std::bit_width(std::max(lookup.max_width / floats_for_id, kLanes) - 1);
   const uint32_t last_chunk = (sorted.uses.size - 1) >> chunk_bits;
-  const Buffer partials =
-      stream.workspace->scratch(last_chunk ? (last_chunk + 1ll) * lookup.max_width / 2 : 0, 8);
+  const Buffer partials = stream.workspace->scratch(int64_t(last_chunk) * lookup.max_width / 2, 8);
   GradientSums sums{sorted.uses.as<Keyed>(), sorted.terms,       sorted.uses.size,
                     lookup.result,           lookup.result.size, partials.as<float>(),
                     lookup.max_width,        chunk_bits,         0};

@@ -218,7 +218,7 @@ template <class Optimizer>
 void update_rows(const Stream& stream, const GradientSums& sums, const Tables& tables,
                  Buffer weights, const kernels::Step& step) {
   // Windows are as large as still fills the device a few times over, and has a row for each team.
-  constexpr uint32_t kWaves = 2;
+  constexpr uint32_t kWaves = 4;
   const uint32_t slices = divide_up(sums.max_width, Slice::kWidth);
   const uint32_t teams = std::clamp(Slice::kWidth / sums.max_width, 1u, kLanes / 2);
   const uint32_t to_fill_device = sums.count / (kWaves * stream.limits.resident_items / kLanes);

@@ -16,7 +16,7 @@ struct alignas(8) Keyed {
 };
 
 struct RadixPass {
-  static constexpr uint32_t kBits = 9, kDigits = 1 << kBits, kPerLane = 8;
+  static constexpr uint32_t kBits = 9, kDigits = 1 << kBits, kPerLane = 12;
   static constexpr uint32_t kPerMember = kPerLane * kLanes, kTile = kPerLane * kGroupSize;
   static constexpr uint32_t kFewTiles = 16;  // adding up their counts costs less than a launch
 
@@ -70,7 +70,7 @@ struct CountDigits {
 // A work-group takes a few neighbouring digits, and a work-item a stretch of tiles for one of them.
 template <class Pass>
 struct ScanCounts {
-  static constexpr uint32_t kDigits = 4, kStretches = kGroupSize / kDigits, kBatch = 16;
+  static constexpr uint32_t kDigits = 8, kStretches = kGroupSize / kDigits, kBatch = 16;
   using Scratch = uint32_t;
 
   Pass pass;
