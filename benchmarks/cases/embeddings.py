@@ -21,8 +21,8 @@ _RATE = 0.1
 class Lookup:
     features: int
     batch: int
-    length: int
-    width: int | tuple[int, ...]  # several take turns
+    length: int | tuple[int, ...]  # several take turns, as widths do
+    width: int | tuple[int, ...]
     ids: str = "uniform"
     pooling: str = "SUM"
     rows: int = 1_000_000
@@ -40,13 +40,22 @@ class Lookup:
 
     @property
     def shapes(self) -> tables.Shapes:
-        widths = self.width if isinstance(self.width, tuple) else (self.width,)
-        return [(self.rows, widths[each % len(widths)]) for each in range(self.features)]
+        return [(self.rows, width) for width in self._of_features(self.width)]
+
+    def _of_features(self, given: int | tuple[int, ...]) -> list[int]:
+        values = given if isinstance(given, tuple) else (given,)
+        return [values[each % len(values)] for each in range(self.features)]
+
+    def _lengths(self, bags: list[int], device: str) -> Tensor:
+        if isinstance(self.length, int):
+            return draw_lengths(sum(bags), self.lengths, self.length, device)
+        pairs = zip(bags, self._of_features(self.length), strict=True)
+        return torch.cat([draw_lengths(count, self.lengths, mean, device) for count, mean in pairs])
 
     def inputs(self, device: str, dtype: torch.dtype = torch.int64) -> dict[str, Any]:
         sizes = torch.randint(1, self.batch, (self.features, 2))
         bags = sizes.sum(1).tolist() if self.variable else [self.batch] * self.features
-        lengths = draw_lengths(sum(bags), self.lengths, self.length, device)
+        lengths = self._lengths(bags, device)
         counts = (int(each.sum()) for each in lengths.split(bags))
         zipf = self.ids == "zipf"
         ids = torch.cat([draw_ids(self.rows, count, device, zipf) for count in counts])
@@ -219,6 +228,7 @@ _VARIED = [
     Lookup(4, 2048, 10, 1024, "zipf", rows=100_000),
     Lookup(8, 16384, 10, 64, rows=3),
     Lookup(2, 64, 5000, 128, rows=200_000),
+    Lookup(28, 8192, (1, 3, 1, 8, 1, 2, 100), 128, "zipf", rows=200_000),
 ]
 
 SUITES = {

@@ -18,16 +18,15 @@ struct Pool {
   using Sum = RowSum<Format>;
   using Values = typename Sum::Values;
 
-  struct Stage {
-    union {
-      StagedIds ids;
-      Values sums[kLanes];  // of a part of a long bag
-    };
-    Bag bags[kLanes];
+  union Stage {
+    StagedIds ids;
+    Values sums[kLanes];  // of a part of a long bag
   };
 
   struct Shared {
     Stage stages[WorkGroup::kMembers];
+    Bag bags[kGroupSize];
+    Shares::Share share;
     RowTable table;
   };
 
@@ -52,64 +51,67 @@ struct Pool {
   const uint8_t* types;  // null for training
   uint32_t type, present_types;
   uint32_t element_bytes, row_alignment, granule;  // the first is of the storage
-  uint32_t tile_bits;                              // a sub-group owns 2^tile_bits bags
   Shares shares;
 
   void operator()(WorkGroup group, Shared& shared) const {
-    const auto [feature, from, to] = shares.of(group, layout.features, layout.fault);
-    if (from >= to) return;
-
-    const uint32_t first = from + (group.member << tile_bits), bag = first + group.lane;
-    const uint32_t count = first < to ? std::min(to - first, 1u << tile_bits) : 0;
-    const uint32_t start = start_of(bag), end = start_of(bag + 1);
-    if (group.member == 0) describe(group, feature, shared.table);
-    const bool valid =
-        !group.vote(group.lane < count && (start > end || end > layout.features.id_count));
-    if (!valid) layout.fault.raise();
-    const uint32_t length = valid && group.lane < count ? end - start : 0;
-    // The barriers in this also deliver the table.
-    const bool has_long_bag = group.total(length > StagedIds::kSize);
+    if (group.member == 0) describe(group, shared);
+    sycl::group_barrier(group.all);
     const RowTable& table = shared.table;
     if (table.width == 0) return;
 
-    Stage& stage = shared.stages[group.member];
-    if (group.lane < count)
-      stage.bags[group.lane] = {
-          valid ? start : 0, length,
-          layout.place(feature, {{}, table.column, table.width}, bag, granule)};
-    sycl::group_barrier(group.lanes);
+    const uint32_t all = shared.share.to - shared.share.from,
+                   for_member = divide_up(all, group.kMembers);
+    const uint32_t first = std::min(group.member * for_member, all),
+                   count = std::min(all - first, for_member);
+    list_bags(group, shared, first, count);
     const RowTeams team(group, divide_up(table.width, Sum::kForLane));
 #pragma unroll 1
     for (uint32_t column = 0; column < table.width; column += kLanes * Sum::kForLane) {
       Sum sum(format, team, column, storage, table);
-      pool_own_bags(group, team, sum, stage, table, count);
-      if (has_long_bag) pool_long_bags(group, team, sum, shared, to - from);
+      pool_own_bags(group, team, sum, shared.stages[group.member], shared.bags + first, count,
+                    table);
+      pool_long_bags(group, team, sum, shared, shared.share.to - shared.share.from);
     }
   }
 
-  uint32_t start_of(uint32_t bag) const {
-    return layout.pooled() ? layout.features.offsets[bag] : bag;
-  }
-
-  // The width is zero if another launch serves the feature's format.
-  void describe(SubGroup group, uint32_t feature, RowTable& described) const {
-    const uint32_t own_type = types ? types[feature] : type;
-    const Layout::Table table = layout.table(group, feature, types ? 16 : 4, granule);
+  // The width is zero if there are no bags, or if another launch serves their format.
+  void describe(SubGroup group, Shared& shared) const {
+    const Shares::Share share = shares.of(group, layout);
+    const uint32_t own_type = types ? types[share.feature] : type;
+    const Layout::Table table = layout.table(group, share.feature, types ? 16 : 4, granule);
     if (!(present_types >> std::min(own_type, 31u) & 1)) layout.fault.raise();
     const uint32_t codes =
         divide_up(table.width * sizeof(typename Format::Piece), Format::kElements);
     const uint32_t row_bytes = (Format::kHeaderBytes + codes + row_alignment - 1) & -row_alignment;
-    if (group.lane == 0)
-      described = {table.start * element_bytes, rows_in(table.size * element_bytes, row_bytes),
-                   row_bytes, table.column, own_type == type ? table.width : 0};
+    if (group.lane > 0) return;
+    shared.share = share;
+    shared.table = {table.start * element_bytes, rows_in(table.size * element_bytes, row_bytes),
+                    row_bytes, table.column,
+                    own_type == type && share.from < share.to ? table.width : 0};
   }
 
-  void pool_own_bags(SubGroup group, const RowTeams& team, Sum& sum, Stage& stage,
-                     const RowTable& table, uint32_t count) const {
+  void list_bags(SubGroup group, Shared& shared, uint32_t first, uint32_t count) const {
+    const auto start_of = [&](uint32_t bag) {
+      return layout.pooled() ? layout.features.offsets[bag] : bag;
+    };
+    const uint32_t bag = shared.share.from + first + group.lane;
+    const uint32_t start = start_of(bag), end = start_of(bag + 1);
+    const bool valid =
+        !group.vote(group.lane < count && (start > end || end > layout.features.id_count));
+    if (!valid) layout.fault.raise();
+    const Layout::Table table{{}, shared.table.column, shared.table.width};
+    if (group.lane < count)
+      shared.bags[first + group.lane] = {valid ? start : 0, valid ? end - start : 0,
+                                         layout.place(shared.share.feature, table, bag, granule)};
+    sycl::group_barrier(group.lanes);
+  }
+
+  void pool_own_bags(SubGroup group, const RowTeams& team, Sum& sum, Stage& stage, const Bag* bags,
+                     uint32_t count, const RowTable& table) const {
 #pragma unroll 1
     for (uint32_t done = 0, fitting; done < count; done += std::max(fitting, 1u)) {
-      const uint32_t start = stage.bags[done].start;
-      const Bag own = stage.bags[std::min(done + group.lane, count - 1)];
+      const uint32_t start = bags[done].start;
+      const Bag own = bags[std::min(done + group.lane, count - 1)];
       const uint32_t end = own.start + own.length - start;
       fitting = std::min(group.count(end <= StagedIds::kSize), count - done);
       if (fitting == 0) continue;
@@ -119,7 +121,7 @@ struct Pool {
       const bool several = group.vote(length > 1);
       const uint32_t longer = group.vote(length * fitting > 2 * (ids + Sum::kBatch * fitting));
       stage.ids.fill(group, layout, sample_weights, table.row_count, start, ids);
-      const Staged staged{stage.ids, stage.bags + done, fitting, start};
+      const Staged staged{stage.ids, bags + done, fitting, start};
       several || table.row_count == 0 ? sum_bags(group, team, sum, staged, longer)
                                       : copy_rows(group, team, sum, staged);
     }
@@ -170,15 +172,12 @@ struct Pool {
   void pool_long_bags(const WorkGroup& group, const RowTeams& team, Sum& sum, Shared& shared,
                       uint32_t count) const {
     sycl::group_barrier(group.all);
-    const auto bag_at = [&](uint32_t number) -> const Bag& {
-      return shared.stages[number >> tile_bits].bags[number & ((1 << tile_bits) - 1)];
-    };
 #pragma unroll 1
     for (uint32_t number = 0; number < count; ++number) {
       const uint32_t own = number + group.lane;
-      const uint32_t found = group.vote(own < count && bag_at(own).length > StagedIds::kSize);
+      const uint32_t found = group.vote(own < count && shared.bags[own].length > StagedIds::kSize);
       number += found ? __builtin_ctz(found) : kLanes - 1;
-      if (found) pool_long_bag(group, team, sum, shared, bag_at(number));
+      if (found) pool_long_bag(group, team, sum, shared, shared.bags[number]);
     }
   }
 
@@ -213,41 +212,45 @@ struct Pool {
   }
 };
 
+// A sub-group takes as many bags as it can usually stage at once, unless the device would idle. It
+// takes fewer of wide rows, so that the rows in flight are of few tables and meet in the cache.
+inline uint32_t bags_for_group(const DeviceLimits& limits, uint32_t bags, uint32_t ids,
+                               uint32_t row_bytes) {
+  const uint32_t sub_groups = limits.resident_items / kLanes, length = std::max(ids / bags, 1u);
+  if (length > StagedIds::kSize) return 1;
+  const uint32_t most_ids =
+      std::min<uint64_t>(StagedIds::kSize * 3 / 4, 8 * limits.cache_bytes / sub_groups / row_bytes);
+  const uint32_t wanted = std::min(most_ids / length, bags / divide_up(sub_groups, 8));
+  return std::bit_floor(std::clamp(wanted, 1u, kLanes)) * WorkGroup::kMembers;
+}
+
 // `formats` is null for training, whose widths are multiples of four and whose rows are packed.
 template <class Format>
 void pool(const Stream& stream, const kernels::Lookup& lookup, Format format,
           const kernels::RowFormats* formats = nullptr, kernels::SparseType type = {}) {
-  using Kernel = Pool<Format>;
   const Layout layout(stream, lookup);
-  const uint32_t ids = layout.features.id_count,
-                 bags = layout.pooled() ? layout.features.bag_count : ids;
+  const uint32_t bags = layout.features.total(!layout.pooled());
   if (bags == 0 || lookup.width == 0) return;
 
-  // A sub-group takes as many bags as it can usually stage at once, unless the device would idle.
-  // It takes fewer of wide rows, so that the rows in flight are of few tables, and share the cache.
-  constexpr uint32_t kMostBytes = 48 << 10;
+  const uint32_t mean_width =
+      layout.pooled() ? divide_up(lookup.width, layout.features.count) : lookup.width;
   const uint32_t row_bytes =
-      divide_up(std::max(lookup.max_width, 1u), Format::kElements) * sizeof(typename Format::Piece);
-  const uint32_t most_ids = std::min(StagedIds::kSize * 3 / 4, kMostBytes / row_bytes);
-  const uint32_t to_fill_device = bags / (stream.limits.resident_items / kLanes / 8);
-  const uint32_t wanted = std::min(most_ids / std::max(ids / bags, 1u), to_fill_device);
-  const uint32_t tile_bits = std::bit_width(std::clamp(wanted, 1u, kLanes)) - 1;
-  const Shares shares(layout.features, !layout.pooled(),
-                      tile_bits + std::countr_zero(WorkGroup::kMembers));
+      divide_up(mean_width, Format::kElements) * sizeof(typename Format::Piece);
+  const Shares shares(layout,
+                      bags_for_group(stream.limits, bags, layout.features.id_count, row_bytes));
   launch_work_groups(stream, shares.count(),
-                     Kernel{.layout = layout,
-                            .format = format,
-                            .storage = lookup.tables.buffer.as<char>(),
-                            .sample_weights = lookup.sample_weights.as<float>(),
-                            .result = lookup.result,
-                            .types = formats ? formats->types.as<uint8_t>() : nullptr,
-                            .type = uint32_t(type),
-                            .present_types = formats ? formats->present : ~0u,
-                            .element_bytes = lookup.tables.buffer.element_bytes,
-                            .row_alignment = formats ? formats->alignment : 1,
-                            .granule = formats ? 1u : 4u,
-                            .tile_bits = tile_bits,
-                            .shares = shares});
+                     Pool<Format>{.layout = layout,
+                                  .format = format,
+                                  .storage = lookup.tables.buffer.as<char>(),
+                                  .sample_weights = lookup.sample_weights.as<float>(),
+                                  .result = lookup.result,
+                                  .types = formats ? formats->types.as<uint8_t>() : nullptr,
+                                  .type = uint32_t(type),
+                                  .present_types = formats ? formats->present : ~0u,
+                                  .element_bytes = lookup.tables.buffer.element_bytes,
+                                  .row_alignment = formats ? formats->alignment : 1,
+                                  .granule = formats ? 1u : 4u,
+                                  .shares = shares});
 }
 
 }  // namespace fbgemm_xpu

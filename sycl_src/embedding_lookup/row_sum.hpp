@@ -99,7 +99,7 @@ class RowSum {
       if (column >= width_) return;
       const auto own = tabulate<kElements>([&](uint32_t j) { return values[i * kElements + j]; });
       whole ? result.store(place + column, own)
-            : result.store_some(place + column, own, width_ - column);
+            : result.store_some(place + column, place + width_, own);
     }
   }
 

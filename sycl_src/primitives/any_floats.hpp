@@ -69,13 +69,13 @@ class AnyFloats {
     });
   }
 
-  // The first `count` values, at any position. They move up in turn, which keeps the code short
+  // Those that go before `end`, at any position. They move up in turn, which keeps the code short
   // without indexing registers.
   template <size_t kCount>
-  void store_some(uint64_t at, std::array<float, kCount> values, uint32_t count) const {
+  void store_some(uint32_t at, uint32_t end, std::array<float, kCount> values) const {
 #pragma unroll 1
-    for (uint32_t i = 0; i < std::min<uint32_t>(count, kCount); ++i) {
-      store(at + i, values[0]);
+    for (end = std::min<uint32_t>(end, at + kCount); at < end; ++at) {
+      store(at, values[0]);
       values = tabulate<kCount>([&](uint32_t j) { return values[(j + 1) % kCount]; });
     }
   }
