@@ -17,7 +17,8 @@ from torch.utils._pytree import tree_map_only
 
 from . import nvidia, timing
 from .cases.case import Case
-from .cases.suites import SUITES
+from .cases.draw import Draw
+from .cases.suites import SUITES, cases_of
 
 import fbgemm_xpu_jit  # isort: skip  (nvidia silences its warning about a torch without XPU)
 
@@ -114,12 +115,13 @@ def main() -> None:
     parser.add_argument("--suite", choices=SUITES, nargs="+", default=["baseline"])
     parser.add_argument("--only", type=re.compile, default="", help="a regex for operator and case")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--scale", type=float, default=1, help="multiplies random cases' sizes")
     parser.add_argument("--json", type=Path, default=Path("build/benchmark.json"))
     options = parser.parse_args()
     cases = [
         case
         for suite in options.suite
-        for case in SUITES[suite]
+        for case in cases_of(suite, Draw(options.seed, options.scale))
         if options.only.search(f"{case.title} {case.label}")
     ]
     if not cases:
@@ -157,6 +159,7 @@ def main() -> None:
         "fbgemm": fbgemm_gpu.__version__,
         "suite": options.suite,
         "seed": options.seed,
+        "scale": options.scale,
         "speedups": summary,
         "cases": rows,
     }

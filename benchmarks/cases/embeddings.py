@@ -1,7 +1,7 @@
 """Embedding tables, through FBGEMM's modules. Each call includes their bounds check."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,6 +13,7 @@ from torch import Tensor
 from .. import tables
 from ..inputs import Arguments, draw_ids, draw_lengths, offsets_of
 from .case import Case, tensors_in
+from .draw import Draw
 
 _RATE = 0.1
 
@@ -267,3 +268,22 @@ SUITES = {
         inference(replace(_UNPOOLED, rows=200_000)),
     ],
 }
+
+
+def drawn(draw: Draw) -> Iterator[Case]:
+    def lookup(multiple: int = 4, **options: Any) -> Lookup:
+        features, (lengths, mean) = draw.between(1, 100), draw.lengths(100)
+        width, ids = draw.width(multiple), draw.choice(["uniform", "zipf"])
+        batch = max(draw.count(features * mean * width, most=1 << 29), 2)
+        rows = draw.between(10, min((1 << 28) // (features * width), 10_000_000))
+        options = {"pooling": draw.choice(["SUM", "MEAN"])} | options
+        return Lookup(features, batch, mean, width, ids, rows=rows, lengths=lengths, **options)
+
+    for options in {}, {"pooling": "NONE"}, *_KINDS:
+        options = options | {"pooling": "SUM"} if "weighted" in options else options
+        yield from (forward(lookup(**options)), training(lookup(**options)))
+    yield from (training(lookup(), name) for name in [*_OTHER_OPTIMIZERS.split(), "dense"])
+    yield from (
+        inference(lookup(16), name) for name in ("FP32", "FP16", "FP8", "INT8", "INT4", "INT2")
+    )
+    yield from (_pruning(lookup(), kind) for kind in ("array", "hashmap"))

@@ -8,6 +8,7 @@ import torch
 from .. import inputs
 from ..inputs import Arguments
 from .case import Case, suffix
+from .draw import Draw
 
 _SELECT, _ADD = "jagged_index_select_2d_forward", "jagged_index_add_2d_forward"
 
@@ -95,3 +96,13 @@ SUITES = {
         *dense(200, 1000, 2048, 32, zipf=True),
     ],
 }
+
+
+def drawn(draw: Draw) -> Iterator[Case]:
+    for operator in _SELECT, _ADD:
+        lengths, width = draw.lengths(), draw.width()
+        yield jagged(operator, draw.count(lengths[1] * width), *lengths, width, draw.floats())
+    for tables in 1, draw.between(2, 50):
+        width, dtype = draw.width(4, 512), draw.choice([torch.float32, torch.float16])
+        rows, count = draw.count(tables * width), draw.count(tables * width)
+        yield from dense(tables, rows, count, width, dtype, draw.flag())

@@ -1,5 +1,6 @@
 """Jagged and dense tensors whose rows are D elements wide."""
 
+from collections.abc import Iterator
 from functools import partial
 
 import torch
@@ -8,6 +9,7 @@ from torch import bfloat16, float16, float32
 from ..dense_inputs import jagged_arguments
 from ..inputs import Arguments, draw_lengths
 from .case import Case, suffix
+from .draw import Draw
 
 _PAD, _UNPAD = "jagged_to_padded_dense_forward", "dense_to_jagged_forward"
 _ADD, _SOFTMAX = "jagged_dense_elementwise_add_jagged_output", "jagged_softmax_forward"
@@ -125,3 +127,16 @@ SUITES = {
         ),
     ],
 }
+
+
+def drawn(draw: Draw) -> Iterator[Case]:
+    sums = "jagged_dense_elementwise_add", _ADD, _ADD_TWO
+    products = _MUL, _WEIGH, "jagged_dense_bmm", "jagged_jagged_bmm"
+    moves = "jagged_to_padded_dense", "dense_to_jagged", "pack_segments"
+    for operator in *moves, *sums, *products, "jagged_softmax":
+        for backward in False, True:
+            lengths, width = draw.lengths(), draw.width(most=128 if "bmm" in operator else 512)
+            batch = draw.count(width * max(4 * lengths[1], width * ("bmm" in operator)))
+            # FBGEMM lacks some gradients in bfloat16.
+            dtype = draw.choice([float32, float16]) if backward else draw.floats()
+            yield jagged(operator, batch, *lengths, width, dtype, backward=backward)

@@ -8,6 +8,7 @@ import torch
 from .. import inputs
 from ..inputs import Arguments
 from .case import Case, suffix
+from .draw import Draw
 
 
 def invert(size: int, run: int = 1, dtype: torch.dtype = torch.int32) -> Case:
@@ -109,3 +110,15 @@ SUITES = {
         *reorder(900, 333, 50, "uniform", 2, broadcast=True, dtype=torch.int32),
     ],
 }
+
+
+def drawn(draw: Draw) -> Iterator[Case]:
+    yield invert(draw.count(1), dtype=draw.integers())
+    distribution, mean = draw.lengths(10_000)
+    yield expand(draw.count(mean), distribution, mean, draw.integers())
+    for broadcast in False, True:
+        tables, ads, lengths = draw.between(1, 200), draw.between(1, 200), draw.lengths(50)
+        requests = draw.count(tables * ads * lengths[1])
+        yield from reorder(requests, tables, ads, *lengths, broadcast, dtype=draw.integers())
+    tables, ads, mean, width = (draw.between(1, most) for most in (20, 20, 20, 256))
+    yield sequences(draw.count(tables * ads * mean * width), tables, ads, mean, width)

@@ -1,5 +1,6 @@
 """Pooled embeddings: B rows of T features, each D elements wide."""
 
+from collections.abc import Iterator
 from functools import partial
 
 import torch
@@ -8,6 +9,7 @@ from torch import float16, float32
 from ..dense_inputs import permute_pooled_arguments, regroup_arguments
 from ..inputs import Arguments
 from .case import Case, suffix
+from .draw import Draw
 
 _PERMUTE, _MULTI = "permute_pooled_embs", "permute_multi_embedding"
 
@@ -81,3 +83,10 @@ SUITES = {
         ]
     ],
 }
+
+
+def drawn(draw: Draw) -> Iterator[Case]:
+    for operator, backward in (_PERMUTE, False), (_MULTI, False), (_MULTI, True):
+        features, width = draw.between(4, 500), draw.width(most=512)
+        size = draw.count(features * width), features, width
+        yield pooled(operator, *size, draw.floats(), backward, repeats=backward and draw.flag())

@@ -1,11 +1,14 @@
 """Quantizing and dequantizing matrices. The n-bit operators have 4 bits unless a case says so."""
 
+from collections.abc import Iterator
+
 import torch
 from torch import bfloat16, float16, float32
 
 from ..dense_inputs import quantize_arguments
 from ..inputs import Arguments
 from .case import Case, suffix
+from .draw import Draw
 
 _TO_8, _TO_N = "Fused8BitRowwiseQuantized", "FusedNBitRowwiseQuantizedSBHalf"
 
@@ -61,3 +64,10 @@ SUITES = {
         ),
     ],
 }
+
+
+def drawn(draw: Draw) -> Iterator[Case]:
+    for operator, dtype in *((each, float32) for each in _BASELINE), *_OTHERS:
+        bits = draw.choice([2, 4, 8]) if "NBit" in operator else 4
+        width = draw.width(16 // bits if "NBit" in operator else 4, most=8192)
+        yield matrix(operator, draw.count(width), width, dtype, bits)

@@ -1,6 +1,6 @@
 """Operators on a batch of sparse features: T features, each with B lists of ids."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -10,8 +10,10 @@ from torch import Tensor
 from .. import inputs
 from ..inputs import Arguments, offsets_of
 from .case import Case, suffix
+from .draw import Draw
 
 Batch = tuple[int, int, str, float]
+Batches = Callable[[], list[Batch]]  # asked once for each operator
 _HEADLINE: list[Batch] = [
     (26, 512, "uniform", 2),
     (26, 65536, "fixed", 1),
@@ -106,67 +108,77 @@ def _repeats(lengths: Tensor) -> Tensor:
     return inputs.random_indices(lengths.shape[1], lengths.shape[1], lengths.device)
 
 
-def _headline_operators(batches: list[Batch]) -> list[Case]:
+def _headline_operators(batches: Batches) -> list[Case]:
     return [
-        *cases("permute_2D_sparse_data", inputs.permute_arguments, batches),
+        *cases("permute_2D_sparse_data", inputs.permute_arguments, batches()),
         *cases(
-            "permute_1D_sparse_data", lambda each: inputs.permute_arguments(each.flatten()), batches
+            "permute_1D_sparse_data",
+            lambda each: inputs.permute_arguments(each.flatten()),
+            batches(),
         ),
-        *cases(_BUCKETIZE, inputs.bucketize_arguments, batches, unordered=True),
-        *cases(_KEYED, inputs.keyed_arguments, batches),
-        *cases("offsets_range", _range, batches),
+        *cases(_BUCKETIZE, inputs.bucketize_arguments, batches(), unordered=True),
+        *cases(_KEYED, inputs.keyed_arguments, batches()),
+        *cases("offsets_range", _range, batches()),
+    ]
+
+
+def _other_operators(batches: Batches) -> list[Case]:
+    def sized(operator: str, make: Callable[[Tensor], Arguments], **options: Any) -> list[Case]:
+        return cases(operator, make, batches(), **options)
+
+    return [
+        *sized("lengths_range", lambda each: (each.flatten(), [int(each.sum())])),
+        *sized("segment_sum_csr", _csr, sums=True),
+        *sized("segment_sum_csr", _sum_features, note="by feature"),
+        *sized(
+            "permute_2D_sparse_data",
+            partial(inputs.permute_arguments, weighted=True),
+            backward=True,
+        ),
+        *sized("permute_2D_sparse_data_input1D", _permute_flat),
+        *sized("permute_2D_sparse_preallocated_out", _permute_into),
+        *sized("permute_sparse_data", partial(inputs.permute_arguments, weighted=True)),
+        *sized("permute_sparse_features", partial(_permute_unsized, dtype=torch.int32)),
+        *sized("permute_sequence_embeddings", partial(_permute_unsized, dtype=torch.float32)),
+        *sized(f"{_BUCKETIZE}_inference", _bucketize_unevenly),
+        *sized(f"{_BUCKETIZE}_2d_weights", _bucketize_rows),
+        *sized("bucketize_sparse_features", _bucketize_in_turn),
+        *sized("populate_bucketized_permute", inputs.populate_arguments),
+        *sized(f"{_KEYED}_forward", inputs.keyed_arguments),
+        *sized(
+            f"{_KEYED}_backward",
+            lambda each: inputs.keyed_backward_arguments(each, _repeats(each)),
+            sums=True,
+        ),
+        *sized(
+            _KEYED,
+            lambda each: inputs.keyed_arguments(each, _repeats(each), torch.float32),
+            backward=True,
+        ),
+        *sized("jagged_unique_indices", partial(inputs.unique_arguments, rows=1_000_000)),
+        *sized(
+            "jagged_hash_size_cumsum",
+            lambda each: (*inputs.unique_arguments(each, 1_000_000)[2:], each.shape[1]),
+        ),
+        *sized("jagged_slice", lambda each: inputs.slice_arguments(each.flatten(), 20)),
+        *sized(
+            "jagged_slice_forward", lambda each: inputs.slice_forward_arguments(each.flatten(), 20)
+        ),
     ]
 
 
 _BUCKETIZE, _KEYED = "block_bucketize_sparse_features", "keyed_jagged_index_select_dim1"
-both = partial(cases, batches=_SMALL_AND_LARGE)
 
 SUITES = {
     "baseline": [
         *(cumsum("complete", size) for size in (4096, 1 << 20, 1 << 25)),
-        *_headline_operators(_HEADLINE),
+        *_headline_operators(lambda: _HEADLINE),
     ],
     "others": [
         *(cumsum(kind, size) for kind in ("inclusive", "exclusive") for size in (4096, 1 << 24)),
         cumsum("batched_complete", 26, 512),
         cumsum("batched_complete", 200, 65536),
-        *both("lengths_range", lambda each: (each.flatten(), [int(each.sum())])),
-        *both("segment_sum_csr", _csr, sums=True),
-        *both("segment_sum_csr", _sum_features, note="by feature"),
-        *both(
-            "permute_2D_sparse_data",
-            partial(inputs.permute_arguments, weighted=True),
-            backward=True,
-        ),
-        *both("permute_2D_sparse_data_input1D", _permute_flat),
-        *both("permute_2D_sparse_preallocated_out", _permute_into),
-        *both("permute_sparse_data", partial(inputs.permute_arguments, weighted=True)),
-        *both("permute_sparse_features", partial(_permute_unsized, dtype=torch.int32)),
-        *both("permute_sequence_embeddings", partial(_permute_unsized, dtype=torch.float32)),
-        *both(f"{_BUCKETIZE}_inference", _bucketize_unevenly),
-        *both(f"{_BUCKETIZE}_2d_weights", _bucketize_rows),
-        *both("bucketize_sparse_features", _bucketize_in_turn),
-        *both("populate_bucketized_permute", inputs.populate_arguments),
-        *both(f"{_KEYED}_forward", inputs.keyed_arguments),
-        *both(
-            f"{_KEYED}_backward",
-            lambda each: inputs.keyed_backward_arguments(each, _repeats(each)),
-            sums=True,
-        ),
-        *both(
-            _KEYED,
-            lambda each: inputs.keyed_arguments(each, _repeats(each), torch.float32),
-            backward=True,
-        ),
-        *both("jagged_unique_indices", partial(inputs.unique_arguments, rows=1_000_000)),
-        *both(
-            "jagged_hash_size_cumsum",
-            lambda each: (*inputs.unique_arguments(each, 1_000_000)[2:], each.shape[1]),
-        ),
-        *both("jagged_slice", lambda each: inputs.slice_arguments(each.flatten(), 20)),
-        *both(
-            "jagged_slice_forward", lambda each: inputs.slice_forward_arguments(each.flatten(), 20)
-        ),
+        *_other_operators(lambda: _SMALL_AND_LARGE),
     ],
     "varied": [
         *(cumsum("complete", size) for size in (100, 16000, 70001, 5_000_000)),
@@ -174,7 +186,7 @@ SUITES = {
         cumsum("complete", 30, 2000),
         cumsum("batched_complete", 50_000, 20),
         cumsum("batched_complete", 3000, 1500, dtype=torch.int64),
-        *_headline_operators(_VARIED),
+        *_headline_operators(lambda: _VARIED),
         *cases(
             _BUCKETIZE,
             partial(inputs.bucketize_arguments, ranks=512),
@@ -192,3 +204,14 @@ SUITES = {
         *cases("populate_bucketized_permute", inputs.populate_arguments, _VARIED),
     ],
 }
+
+
+def drawn(draw: Draw) -> Iterator[Case]:
+    def batches() -> list[Batch]:
+        features, lengths = draw.between(1, 300), draw.lengths()
+        return [(features, draw.count(features * lengths[1], most=1 << 24), *lengths)]
+
+    yield cumsum("complete", draw.count(1), dtype=draw.integers())
+    columns = draw.between(1, 100_000)
+    yield cumsum("batched_complete", draw.count(columns), columns, dtype=draw.integers())
+    yield from _headline_operators(batches) + _other_operators(batches)

@@ -218,8 +218,8 @@ inline uint32_t bags_for_group(const DeviceLimits& limits, uint32_t bags, uint32
                                uint32_t row_bytes) {
   const uint32_t sub_groups = limits.resident_items / kLanes, length = std::max(ids / bags, 1u);
   if (length > StagedIds::kSize) return 1;
-  const uint32_t most_ids =
-      std::min<uint64_t>(StagedIds::kSize * 3 / 4, 8 * limits.cache_bytes / sub_groups / row_bytes);
+  const uint32_t most_ids = std::clamp<uint64_t>(8 * limits.cache_bytes / sub_groups / row_bytes,
+                                                 kLanes / 2, StagedIds::kSize * 3 / 4);
   const uint32_t wanted = std::min(most_ids / length, bags / divide_up(sub_groups, 8));
   return std::bit_floor(std::clamp(wanted, 1u, kLanes)) * WorkGroup::kMembers;
 }
