@@ -20,7 +20,7 @@ class Shares {
     const uint64_t for_ids = uint64_t(bags) * (kGroupSize - usual);
     ids_for_group_ = Divisor(std::min<uint64_t>(
         for_ids ? uint64_t(ids) * usual * kGroupSize / for_ids : kMostIds, kMostIds));
-    count_ = first_group(layout.features.count, bags, ids);
+    count_ = first_group(layout.features.count, bags, ids / ids_for_group_.value());
   }
 
   uint32_t count() const { return count_; }
@@ -30,7 +30,7 @@ class Shares {
     const auto start_of = [&](uint32_t feature) {
       const uint32_t id = features.first(feature, true);
       const uint32_t bag = layout.pooled() ? features.first(feature, false) : id;
-      return Start{bag, id, first_group(feature, bag, id)};
+      return Start{bag, id, first_group(feature, bag, ids_for_group_.divide(id).quotient)};
     };
     const auto is_before = [&](uint32_t other) { return start_of(other).group <= group.index; };
     const uint32_t feature = search_together(group, 1, features.count, is_before) - 1;
@@ -59,8 +59,8 @@ class Shares {
   };
 
   // Each feature gets two more, for the two roundings.
-  uint32_t first_group(uint32_t feature, uint32_t bag, uint32_t id) const {
-    return bag / kGroupSize + ids_for_group_.divide(id).quotient + 2 * feature;
+  static uint32_t first_group(uint32_t feature, uint32_t bag, uint32_t for_ids) {
+    return bag / kGroupSize + for_ids + 2 * feature;
   }
 
   Divisor ids_for_group_;
