@@ -245,6 +245,14 @@ class TestLookups:
         lengths = draw_lengths(12_000, lengths, mean)
         trainer.check_step(trainer.batch(6000, weighted=True, lengths=lengths))
 
+    @pytest.mark.parametrize("pooling", [SUM, NONE])
+    @pytest.mark.parametrize("heavy", [0, 45, 99])
+    def test_one_of_many_features_has_most_ids(self, heavy, pooling):
+        trainer = Trainer([(50, 4)] * 100, Optimizer(SGD), pooling_mode=pooling)
+        lengths = torch.randint(2, (100, 300))
+        lengths[heavy], lengths[70] = torch.randint(2000, (300,)), 0
+        trainer.check_step(trainer.batch(300, lengths=lengths.flatten()))
+
     def test_many_features_and_rows(self):
         trainer = Trainer([(4000 + 50 * table, 4) for table in range(70)])
         trainer.check_step(trainer.batch(40))
@@ -467,6 +475,16 @@ class TestBadInput:
                 reported += self.step(module, ids, offsets, weights)
             tensor.copy_(good)
             assert reported
+
+    @pytest.mark.parametrize("feature", [1, 40, 99])
+    def test_a_feature_out_of_order_is_reported_among_many(self, feature):
+        options = {"bounds_check_mode": BoundsCheckMode.NONE, "pooling_mode": NONE}
+        module = training_tables([(1, 4)] * 100, DEVICE, **options)
+        offsets = torch.arange(101) * 2
+        offsets[feature] += 3
+        module(torch.zeros(200, dtype=torch.int64, device=DEVICE), offsets.to(DEVICE))
+        with pytest.raises(RuntimeError, match="_embedding_lookup: "):
+            fbgemm_xpu_jit.check()
 
     def test_ids_that_change_before_the_backward_pass_are_refused(self):
         trainer = Trainer()

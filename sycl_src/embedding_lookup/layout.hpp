@@ -60,6 +60,9 @@ struct Layout {
 
   bool pooled() const { return pooling != kernels::Pooling::kNone; }
 
+  // Without pooling, each id is a bag.
+  uint32_t bag_count() const { return features.total(!pooled()); }
+
   // Tables must start at a multiple of `alignment`, and widths be one of `granule`: powers of two.
   Table table(SubGroup group, uint32_t feature, uint32_t alignment, uint32_t granule) const {
     const uint32_t column = pooled() ? columns[feature] : 0,
@@ -81,7 +84,7 @@ struct Layout {
     return inside ? id : kNowhere;
   }
 
-  // Where in the result a bag goes, or kNowhere. Without pooling, each id is a bag.
+  // Where in the result a bag goes, or kNowhere.
   uint32_t place(uint32_t feature, const Table& table, uint32_t bag, uint32_t granule) const {
     if (!pooled()) return bag * stride;
     if (features.batch != kNowhere) return (bag - feature * features.batch) * stride + table.column;

@@ -229,7 +229,7 @@ template <class Format>
 void pool(const Stream& stream, const kernels::Lookup& lookup, Format format,
           const kernels::RowFormats* formats = nullptr, kernels::SparseType type = {}) {
   const Layout layout(stream, lookup);
-  const uint32_t bags = layout.features.total(!layout.pooled());
+  const uint32_t bags = layout.bag_count();
   if (bags == 0 || lookup.width == 0) return;
 
   const uint32_t mean_width =

@@ -21,7 +21,7 @@ class StagedIds {
 
   void fill(SubGroup group, const Layout& layout, const float* sample_weights, uint32_t row_count,
             uint32_t first, uint32_t count) {
-    constexpr uint32_t kBatch = 4;
+    constexpr uint32_t kBatch = 5;
     sycl::group_barrier(group.lanes);
     if (group.lane == 0) rows_[kSize] = {};
     layout.features.ids.visit([&](const auto* ids) {

@@ -191,8 +191,8 @@ inline GradientSums sum_chunks(const Stream& stream, const kernels::Lookup& look
   constexpr uint32_t kMostForGroup = 2;
   const Divisor slices(divide_up(lookup.max_width, Slice::kWidth));
   // Wider rows have longer chunks, which keeps the partial sums within 16 bytes for each id. Rows
-  // of several slices get twice that, because their owner adds each term several times.
-  const uint32_t floats_for_id = slices.value() > 1 ? 8 : 4;
+  // of many slices get twice that, because their owner adds each term several times.
+  const uint32_t floats_for_id = slices.value() > 2 ? 8 : 4;
   const uint32_t chunk_bits =
       std::bit_width(std::max(lookup.max_width / floats_for_id, kLanes) - 1);
   const uint32_t last_chunk = (sorted.uses.size - 1) >> chunk_bits;
