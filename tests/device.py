@@ -51,3 +51,15 @@ def busy(stream):
                 torch.mm(square, square, out=product)
         yield
     stream.synchronize()
+
+
+@contextlib.contextmanager
+def fbgemm_kernels():
+    """Gives the device on which FBGEMM's own kernels then run."""
+    if DEVICE != "cuda":
+        yield "cpu"
+        return
+    from benchmarks import nvidia
+
+    with nvidia.fbgemm_kernels():
+        yield "cuda"

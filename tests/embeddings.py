@@ -1,6 +1,5 @@
 """Embedding lookups in plain torch, in float64, and batches for them."""
 
-import contextlib
 import itertools
 import re
 from dataclasses import dataclass
@@ -9,7 +8,7 @@ import torch
 
 from benchmarks.inputs import draw_ids
 
-from .device import DEVICE, assert_same
+from .device import assert_same
 
 SUM, MEAN, NONE = range(3)
 
@@ -17,18 +16,6 @@ SUM, MEAN, NONE = range(3)
 def assert_close(actual, expected, least_tolerance=None):
     tolerance = {torch.float32: 1e-4, torch.float16: 2e-3, torch.bfloat16: 2e-2}[actual.dtype]
     assert_same(actual.detach().double(), expected.detach(), max(tolerance, least_tolerance or 0))
-
-
-@contextlib.contextmanager
-def fbgemm_kernels():
-    """Gives the device on which FBGEMM's own kernels then run."""
-    if DEVICE != "cuda":
-        yield "cpu"
-        return
-    from benchmarks import nvidia
-
-    with nvidia.fbgemm_kernels():
-        yield "cuda"
 
 
 @dataclass

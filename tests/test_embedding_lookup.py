@@ -12,8 +12,8 @@ import fbgemm_xpu_jit
 from benchmarks.inputs import offsets_of
 
 from .contract import Contract, Example, spoiled_copies, strided
-from .device import DEVICE, assert_same, moved, run
-from .embeddings import MEAN, NONE, SUM, Batch, decoded, fbgemm_kernels, look_up, make_batch
+from .device import DEVICE, assert_same, fbgemm_kernels, moved, run
+from .embeddings import MEAN, NONE, SUM, Batch, decoded, look_up, make_batch
 
 ops = torch.ops.fbgemm
 FATAL, WARNING, IGNORE = 0, 1, 2

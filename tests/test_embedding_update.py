@@ -25,8 +25,8 @@ from benchmarks.inputs import draw_lengths
 from benchmarks.tables import dense_tables, training_tables
 
 from .contract import spoiled_copies, strided, unaligned
-from .device import DEVICE, assert_same, busy
-from .embeddings import MEAN, NONE, SUM, assert_close, fbgemm_kernels, look_up, make_batch
+from .device import DEVICE, assert_same, busy, fbgemm_kernels
+from .embeddings import MEAN, NONE, SUM, assert_close, look_up, make_batch
 from .optimizers import Optimizer, stored
 
 pytestmark = pytest.mark.filterwarnings("ignore:(?s).*marked as.*EXPERIMENTAL")

@@ -1,6 +1,7 @@
 """The package as users get it, run outside the checkout."""
 
 import json
+import re
 import shutil
 import sys
 import zipfile
@@ -9,6 +10,8 @@ from pathlib import Path
 import pytest
 
 import fbgemm_xpu_jit
+from benchmarks.cases.draw import Draw
+from benchmarks.cases.suites import cases_of
 
 from .processes import INVERT_WORKS, ROOT, finish, python, start
 
@@ -91,3 +94,19 @@ def test_the_benchmark_checks_every_operator_and_writes_json(tmp_path):
     assert written["hardware"] == "emulated XPU" and written["speedups"] == {}
     timed = {row["operator"] for row in written["cases"]}
     assert sorted(timed) == fbgemm_xpu_jit.operators()
+
+
+def test_the_random_suite_follows_its_seed_and_scale():
+    def labels(*draw):
+        return [case.label for case in cases_of("random", Draw(*draw))]
+
+    assert labels(1) == labels(1) != labels(2)
+    small, large = (int(re.search(r"n=(\d+)", labels(1, scale)[0])[1]) for scale in (1, 10))
+    assert large == 10 * small
+
+
+def test_random_cases_agree_with_fbgemm(tmp_path):
+    report = tmp_path / "report.json"
+    options = "--suite", "random", "--scale", "0.001", "--only", "cumsum|permute_|reorder|range"
+    finish(start(sys.executable, "-m", "benchmarks", *options, "--json", report))
+    assert sum(row["compared"] for row in json.loads(report.read_text())["cases"]) > 15

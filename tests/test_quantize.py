@@ -12,7 +12,7 @@ from benchmarks.dense_inputs import quantize_arguments, quantized_rows
 
 from . import quantized
 from .contract import Contract, Example, unaligned
-from .device import DEVICE, assert_same, moved, run
+from .device import DEVICE, assert_same, fbgemm_kernels, moved, run
 
 ops = torch.ops.fbgemm
 EIGHT, N_BIT = "Fused8BitRowwiseQuantized", "FusedNBitRowwiseQuantizedSBHalf"
@@ -50,9 +50,7 @@ class TestContract(Contract):
 
 
 def fbgemm_cuda(name, *arguments):
-    from benchmarks.__main__ import fbgemm_cuda_kernels
-
-    with fbgemm_cuda_kernels():
+    with fbgemm_kernels():
         return run(name, *arguments)
 
 

@@ -11,8 +11,8 @@ import fbgemm_xpu_jit
 from benchmarks.inputs import draw_lengths
 from benchmarks.tables import inference_tables
 
-from .device import DEVICE, assert_same
-from .embeddings import MEAN, NONE, SUM, assert_close, decoded, fbgemm_kernels, look_up, make_batch
+from .device import DEVICE, assert_same, fbgemm_kernels
+from .embeddings import MEAN, NONE, SUM, assert_close, decoded, look_up, make_batch
 
 FP32, FP16, BF16, INT4 = SparseType.FP32, SparseType.FP16, SparseType.BF16, SparseType.INT4
 TYPES = [FP32, FP16, SparseType.FP8, SparseType.INT8, INT4, SparseType.INT2]
