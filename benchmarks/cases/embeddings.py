@@ -97,14 +97,16 @@ class ModuleCase(Case):
         return step
 
     def result(self, arguments: Arguments, call: Callable[[], Any]) -> Any:
-        """For a step, what the module gives after one from zeroed state."""
+        """For a step, what the module gives after one from a fixed state."""
         (module, inputs, *_), forward = arguments, self.forward(arguments)
         if not self.step:
             return call()
         for name, tensor in module.state_dict(keep_vars=True).items():
             if name in ("weights", "weights_dev"):
                 tensor.detach().fill_(0.01)
-            elif name in ("momentum1_dev", "momentum2_dev", "iter"):
+            elif name in ("momentum1_dev", "momentum2_dev"):
+                tensor.fill_(1)  # from zero, Adagrad would make a full step of a rounding error
+            elif name == "iter":
                 tensor.zero_()
         getattr(module, "iter_cpu", torch.empty(0)).zero_()
         result = forward()
