@@ -121,7 +121,9 @@ struct SettleBounds {
 inline void check_bounds(const Stream& stream, BoundsCheck kernel) {
   constexpr uint32_t kLeastForGroup = BoundsCheck::kBatch / 2 * kGroupSize;
   const uint32_t ids = kernel.features.id_count, bags = kernel.features.bag_count;
-  if (ids > BoundsCheck::kBatchAlone * kGroupSize || bags > 2 * kLeastForGroup) {
+  // A member that is alone with many features would wait for each in turn.
+  if (ids > BoundsCheck::kBatchAlone * kGroupSize || bags > 2 * kLeastForGroup ||
+      kernel.features.count > WorkGroup::kMembers) {
     const auto groups_for = [&](uint32_t count) {
       return std::clamp(divide_up(count, kLeastForGroup), 1u,
                         stream.limits.resident_items / kGroupSize);

@@ -182,7 +182,8 @@ Buffer radix_sort(const Stream& stream, Buffer items, uint32_t bits) {
   constexpr uint32_t kScanned = ScanCounts<Pass>::kDigits;
   const uint32_t tiles = divide_up(items.size, Pass::kTile);
   Buffer spare = stream.workspace->scratch(items.size, sizeof(Keyed));
-  const Buffer counts = stream.workspace->scratch((tiles + 1) * Pass::kDigits);
+  const Buffer counts =
+      stream.workspace->scratch((tiles + (tiles > Pass::kFewTiles)) * Pass::kDigits);
   for (uint32_t shift = 0, left = divide_up(bits, Pass::kBits); left > 0; --left) {
     const uint32_t width = (bits - shift) / left;
     const Pass pass{items.as<Keyed>(),
