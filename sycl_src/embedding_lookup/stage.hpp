@@ -1,4 +1,4 @@
-// A sub-group's local memory in a lookup: its bags, and as many of their ids as fit, checked.
+// What a lookup keeps in local memory: bags, and as many of their ids as fit, checked.
 #pragma once
 #include "embedding_lookup/layout.hpp"
 #include "primitives/batches.hpp"
