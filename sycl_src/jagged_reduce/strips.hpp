@@ -96,7 +96,7 @@ struct EachStrip {
 
   void operator()(WorkGroup group, Scratch* scratch) const {
     const uint32_t across = 1 << across_bits, team = 1 << team_bits;
-    const uint32_t in_group = group.member * kLanes + group.lane, item = in_group & (team - 1);
+    const uint32_t in_group = group.item(), item = in_group & (team - 1);
     const auto [list, strip] =
         strips.divide(group.index * (kGroupSize >> team_bits) + (in_group >> team_bits));
     const uint32_t column = list < rows.count ? strip * across + (item & (across - 1)) : rows.width;

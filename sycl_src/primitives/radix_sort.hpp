@@ -26,11 +26,13 @@ struct RadixPass {
   // By tile and then digit. The scan turns each into the sum of those before, and adds the totals.
   uint32_t* counts;
 
+  static bool is_scanned(uint32_t tiles) { return tiles > kFewTiles; }
+
   uint32_t digit(uint32_t key) const { return key >> shift & (digits - 1); }
   uint32_t& count(uint32_t tile, uint32_t digit) const { return counts[tile * digits + digit]; }
 
   Prefix<uint32_t> over_tiles(uint32_t tile, uint32_t digit) const {
-    if (tiles > kFewTiles) return {count(tile, digit), count(tiles, digit)};
+    if (is_scanned(tiles)) return {count(tile, digit), count(tiles, digit)};
     Prefix<uint32_t> sums{};
     store_in_batches<kFewTiles / 2>(
         0, tiles, 1, [&](uint32_t other) { return count(other, digit); },
@@ -183,7 +185,7 @@ Buffer radix_sort(const Stream& stream, Buffer items, uint32_t bits) {
   const uint32_t tiles = divide_up(items.size, Pass::kTile);
   Buffer spare = stream.workspace->scratch(items.size, sizeof(Keyed));
   const Buffer counts =
-      stream.workspace->scratch((tiles + (tiles > Pass::kFewTiles)) * Pass::kDigits);
+      stream.workspace->scratch((tiles + Pass::is_scanned(tiles)) * Pass::kDigits);
   for (uint32_t shift = 0, left = divide_up(bits, Pass::kBits); left > 0; --left) {
     const uint32_t width = (bits - shift) / left;
     const Pass pass{items.as<Keyed>(),
@@ -194,7 +196,7 @@ Buffer radix_sort(const Stream& stream, Buffer items, uint32_t bits) {
                     std::max(1u << width, kScanned),
                     counts.as<uint32_t>()};
     launch_work_groups(stream, tiles, CountDigits<Pass>{pass});
-    if (tiles > Pass::kFewTiles)
+    if (Pass::is_scanned(tiles))
       launch_work_groups(stream, pass.digits / kScanned, ScanCounts<Pass>{pass});
     launch_work_groups(stream, tiles, MoveByDigit<Pass>{pass});
     std::swap(items, spare);

@@ -115,7 +115,7 @@ struct ReduceLongSegments {
   void operator()(WorkGroup group) const {
     const auto [start, end] = tiles_only ? std::pair(group.index * kTile, (group.index + 1) * kTile)
                                          : reducer.extent(group.index);
-    const uint32_t item = group.member * kLanes + group.lane;
+    const uint32_t item = group.item();
     const auto fold = [&](const auto* data, uint32_t from, uint32_t to) {
       return reducer.fold(data, from + item, to, kGroupSize);
     };
