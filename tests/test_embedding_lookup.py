@@ -256,14 +256,15 @@ class TestBoundsCheck:
         )
 
     @pytest.mark.parametrize("mode", [WARNING, IGNORE])
-    def test_offsets_are_repaired_and_kernels_stay_within_their_tensors(self, mode):
-        batch = make_batch(ROWS, 50)
+    @pytest.mark.parametrize("bags", [50, 700])  # for one work-group, and for several
+    def test_offsets_are_repaired_and_kernels_stay_within_their_tensors(self, bags, mode):
+        batch = make_batch(ROWS, bags)
         size = len(batch.ids)
         for spoiled in spoiled_copies(batch.offsets):
             ids, offsets, count = checked(ROWS, batch.ids, spoiled, mode)
             assert offsets == [*spoiled.clamp(0, size).cummax(0).values[:-1].tolist(), size]
             assert count > 0
-            for rows, (first, end) in zip(ROWS, itertools.pairwise(offsets[::50]), strict=True):
+            for rows, (first, end) in zip(ROWS, itertools.pairwise(offsets[::bags]), strict=True):
                 assert all(0 <= each < rows for each in ids[first:end])
 
     def test_a_short_last_offset_gives_no_ids_to_a_feature_without_bags(self):
@@ -292,7 +293,9 @@ class TestBoundsCheck:
     @pytest.mark.parametrize(
         ("ids", "offsets"), [([0, 5], [0, 1, 2]), ([0, 0], [1, 0, 2]), ([0, 0], [0, 1, 1])]
     )
-    def test_fatal_raises_and_changes_nothing(self, ids, offsets):
+    @pytest.mark.parametrize("empty_bags", [0, 3000])
+    def test_fatal_raises_and_changes_nothing(self, ids, offsets, empty_bags):
+        offsets = offsets + offsets[-1:] * empty_bags
         arguments = moved([torch.tensor(each) for each in ([5], ids, offsets)])
         ops.bounds_check_indices(*arguments, FATAL, torch.zeros(1, device=DEVICE).long())
         with pytest.raises(RuntimeError, match="fbgemm::bounds_check_indices: "):
