@@ -78,9 +78,9 @@ def assert_matches(name, reference, arguments):
         assert_same_gradients(getattr(ops, name), reference, arguments)
 
 
-# Counts lie around the limits of summing in chunks and of grouping without a sort.
+# Around the rows that one work-group sorts out, and the count from which sums go in chunks.
 shapes = st.tuples(
-    st.sampled_from([1, 2, 31, 33, 700]),
+    st.sampled_from([1, 2, 33, 256, 257, 700]),
     st.sampled_from([0, 1, 3, 8, 24]),
     st.sampled_from([0, 1, 50, 300, 1100]),
 )
@@ -101,7 +101,15 @@ def test_every_variant(shapes, dtype, index_type, zipf):
 
 
 @pytest.mark.parametrize(
-    ("tables", "rows", "count"), [(70, 9, 20), (2, 500, 20_000), (1, 300_000, 40)]
+    ("tables", "rows", "count"),
+    [
+        (70, 9, 20),
+        (2, 500, 20_000),
+        (1, 300_000, 40),
+        (2, 1000, 40_000),
+        (1, 1, 40_000),
+        (1, 300_000, 9000),
+    ],
 )
 def test_many_tables_indices_or_rows(tables, rows, count):
     arguments = inputs.group_select_arguments(
@@ -110,7 +118,7 @@ def test_many_tables_indices_or_rows(tables, rows, count):
     assert_matches(GROUP, group, arguments)
 
 
-@pytest.mark.parametrize("count", [40, 2000, 20_000])
+@pytest.mark.parametrize("count", [40, 2000, 40_000])
 def test_bad_values_are_reported_or_unused_by_a_gradient(count):
     for bad in -1, 5, 2**32:
         indices = torch.zeros(count, dtype=torch.int64)

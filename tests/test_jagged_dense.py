@@ -75,8 +75,8 @@ def unpack(grad, lengths, rows, _):
 
 trainable = partial(jagged_example, differentiable=True)
 forwarder = partial(trainable, positions="", forwards=True)
-# On the emulator, torch's own operators wait. FBGEMM's CPU kernels leave cut rows uninitialised.
-product = partial(jagged_example, positions="x_offsets", waits=True, longest=12)
+# FBGEMM's CPU kernels leave cut rows uninitialised.
+product = partial(jagged_example, positions="x_offsets", longest=12)
 
 
 class TestContract(Contract):
@@ -108,8 +108,8 @@ class TestContract(Contract):
         ),
         forwarder(ADD_TWO, with_offsets(add)),
         forwarder(MUL, with_offsets(mul)),
-        forwarder("jagged_dense_bmm", with_offsets(dense_bmm), waits=True, longest=12),
-        forwarder("jagged_jagged_bmm", jagged_bmm, waits=True, longest=12),
+        forwarder("jagged_dense_bmm", with_offsets(dense_bmm), longest=12),
+        forwarder("jagged_jagged_bmm", jagged_bmm, longest=12),
     )
 
 
@@ -172,23 +172,44 @@ def test_pack_and_its_gradient(lengths, index_type, longest, row):
     assert_same_gradients(ops.pack_segments, pack, arguments)
 
 
-@pytest.mark.parametrize("dtype", [float16, bfloat16, float32, float64])
-@pytest.mark.parametrize("longest", [0, 3, 10**9])
-def test_products_and_their_gradients(dtype, longest):
-    offsets, draw = ints(1, 6, 6, 8), partial(whole, dtype=dtype)
+def assert_products(lengths, longest, width, columns, dtype):
+    """A row before the first list, and one after the last, are in none."""
+    offsets, draw = offsets_of(lengths) + 1, partial(whole, dtype=dtype)
+    rows, batch = int(offsets[-1]) + 1, len(lengths)
+    left, matrices = draw(rows, width), draw(batch, width, columns)
     for name, reference, arguments in [
-        ("jagged_dense_bmm", with_offsets(dense_bmm), (draw(9, 4), offsets, draw(3, 4, 2))),
-        ("jagged_jagged_bmm", jagged_bmm, (draw(9, 4), draw(9, 2), offsets)),
+        ("jagged_dense_bmm", with_offsets(dense_bmm), (left, offsets, matrices)),
+        ("jagged_jagged_bmm", jagged_bmm, (left, draw(rows, columns), offsets)),
     ]:
         operator = getattr(ops, name)
         ours = lambda *given: operator(*given, longest)  # noqa: B023, E731
-        theirs = lambda *given: reference(*given, min(longest, 9))  # noqa: B023, E731
+        theirs = lambda *given: reference(*given, min(longest, rows))  # noqa: B023, E731
         assert_same(ours(*moved(arguments)), theirs(*arguments))
         assert_same_gradients(ours, theirs, arguments)
 
 
-def test_a_product_keeps_its_dtype_under_autocast():
-    arguments = whole(3, 4), whole(3, 2), ints(0, 3), 3
+@pytest.mark.parametrize("dtype", [float16, bfloat16, float32, float64])
+@pytest.mark.parametrize("longest", [0, 3, 10**9])
+def test_products_and_their_gradients(dtype, longest):
+    assert_products(ints(5, 0, 2), longest, 4, 2, dtype)
+
+
+product_widths = st.sampled_from([0, 1, 3, 4, 5, 17, 40])
+
+
+@given(length_lists, index_types, st.sampled_from([1, 6, 300]), product_widths, product_widths)
+def test_products_of_any_shape(lengths, index_type, longest, width, columns):
+    assert_products(tensor(lengths, dtype=index_type), longest, width, columns, float32)
+
+
+@pytest.mark.parametrize("longest", [250, 300])
+def test_large_products_of_wide_rows(longest):
+    assert_products(ints(300, 290, 0, 280, 300), longest, 250, 200, float32)
+
+
+@pytest.mark.parametrize("size", [3, 400])
+def test_a_product_keeps_its_dtype_under_autocast(size):
+    arguments = whole(size, size), whole(size, size), ints(0, size), size
     with torch.autocast(DEVICE, torch.bfloat16):
         result = ops.jagged_jagged_bmm(*moved(arguments))
     assert_same(result, jagged_bmm(*arguments))

@@ -151,6 +151,14 @@ def test_complete_cumsum_of_nothing():
     assert run(COMPLETE, ints()).tolist() == [0]
 
 
+@pytest.mark.parametrize("dtype", [int32, int64])
+def test_cumsums_too_long_for_the_cache_wrap_too(dtype):
+    limits = torch.iinfo(dtype)
+    terms = torch.randint(limits.min, limits.max, (9_000_003,), dtype=dtype)
+    for name, reference in (COMPLETE, complete), (INCLUSIVE, inclusive):
+        assert torch.equal(run(name, terms), reference(terms))
+
+
 def test_cumsum_of_2_to_the_24_ones_is_right_every_time():
     ones, expected = moved(torch.ones(2**24, dtype=int32)), torch.arange(2**24 + 1, dtype=int32)
     for _ in range(5):

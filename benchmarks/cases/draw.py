@@ -21,7 +21,8 @@ class Draw(random.Random):
 
     def count(self, each: float, most: int = _MOST) -> int:
         """How many things of `each` elements."""
-        return max(round(self.scale * self.between(_FEWEST, most) / max(each, 1)), 1)
+        count = max(round(self.between(_FEWEST, most) / max(each, 1)), 1)
+        return math.ceil(self.scale * count)
 
     def width(self, multiple: int = 1, most: int = 1024) -> int:
         """Half are powers of two."""

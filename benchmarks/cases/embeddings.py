@@ -276,16 +276,22 @@ def drawn(draw: Draw) -> Iterator[Case]:
     def lookup(multiple: int = 4, **options: Any) -> Lookup:
         features, (lengths, mean) = draw.between(1, 100), draw.lengths(100)
         width, ids = draw.width(multiple), draw.choice(["uniform", "zipf"])
-        batch = max(draw.count(features * mean * width, most=1 << 29), 2)
         rows = draw.between(10, min((1 << 28) // (features * width), 10_000_000))
-        options = {"pooling": draw.choice(["SUM", "MEAN"])} | options
-        return Lookup(features, batch, mean, width, ids, rows=rows, lengths=lengths, **options)
+        options = {"pooling": draw.choice(["SUM", "MEAN"]), "lengths": lengths} | options
+        # Ten times these ids, and their result, must still fit.
+        in_bag = 1 if options["pooling"] == "NONE" else mean
+        most = min(1 << 29, width << 24, in_bag << 26)
+        batch = max(draw.count(features * mean * width, most), 2)
+        return Lookup(features, batch, mean, width, ids, rows=rows, **options)
 
     for options in {}, {"pooling": "NONE"}, *_KINDS:
         options = options | {"pooling": "SUM"} if "weighted" in options else options
         yield from (forward(lookup(**options)), training(lookup(**options)))
     yield from (training(lookup(), name) for name in [*_OTHER_OPTIMIZERS.split(), "dense"])
-    yield from (
-        inference(lookup(16), name) for name in ("FP32", "FP16", "FP8", "INT8", "INT4", "INT2")
-    )
+    yield training(lookup(lengths="fixed"), "none")
+    for name in "FP32", "FP16", "FP8", "INT8", "INT4", "INT2":
+        yield inference(lookup(max(SparseType[name].align_size(), 4)), name)
     yield from (_pruning(lookup(), kind) for kind in ("array", "hashmap"))
+    yield _bounds_check(lookup())
+    features = draw.between(1, 300)
+    yield _variable_batch(features, max(draw.count(features, most=1 << 22), 8))

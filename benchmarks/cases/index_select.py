@@ -11,6 +11,7 @@ from .case import Case, suffix
 from .draw import Draw
 
 _SELECT, _ADD = "jagged_index_select_2d_forward", "jagged_index_add_2d_forward"
+_OTHERS = "jagged_index_select", f"{_SELECT}_v2", _ADD, f"{_ADD}_v2"
 
 
 def jagged(
@@ -71,7 +72,7 @@ SUITES = {
     "others": [
         *(
             jagged(operator, *size)
-            for operator in ("jagged_index_select", f"{_SELECT}_v2", _ADD, f"{_ADD}_v2")
+            for operator in _OTHERS
             for size in [(64, "uniform", 32, 64), (1024, "uniform", 128, 256)]
         ),
         *dense(1, 1000, 512, 64),
@@ -99,10 +100,11 @@ SUITES = {
 
 
 def drawn(draw: Draw) -> Iterator[Case]:
-    for operator in _SELECT, _ADD:
+    for operator in _SELECT, *_OTHERS:
         lengths, width = draw.lengths(), draw.width()
         yield jagged(operator, draw.count(lengths[1] * width), *lengths, width, draw.floats())
     for tables in 1, draw.between(2, 50):
-        width, dtype = draw.width(4, 512), draw.choice([torch.float32, torch.float16])
+        width = draw.width(4 if tables > 1 else 1, 512)  # FBGEMM's batch needs multiples of 4
+        dtype = draw.choice([torch.float32, torch.float16])
         rows, count = draw.count(tables * width), draw.count(tables * width)
         yield from dense(tables, rows, count, width, dtype, draw.flag())

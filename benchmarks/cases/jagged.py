@@ -77,6 +77,7 @@ _OTHERS = [
     "jagged_softmax",
     "jagged_softmax_backward",
 ]
+_COMPOSED = "stacked_jagged_2d_to_dense", "jagged_dense_bmm", "jagged_jagged_bmm"
 _SMALL_AND_LARGE = [(64, "uniform", 32, 64), (2048, "uniform", 128, 128)]
 
 SUITES = {
@@ -95,7 +96,7 @@ SUITES = {
         *(jagged(operator, *size) for operator in _OTHERS for size in _SMALL_AND_LARGE),
         *(
             jagged(operator, *size, backward=True)
-            for operator in ("stacked_jagged_2d_to_dense", "jagged_dense_bmm", "jagged_jagged_bmm")
+            for operator in _COMPOSED
             for size in _SMALL_AND_LARGE
         ),
     ],
@@ -130,13 +131,18 @@ SUITES = {
 
 
 def drawn(draw: Draw) -> Iterator[Case]:
-    sums = "jagged_dense_elementwise_add", _ADD, _ADD_TWO
-    products = _MUL, _WEIGH, "jagged_dense_bmm", "jagged_jagged_bmm"
-    moves = "jagged_to_padded_dense", "dense_to_jagged", "pack_segments"
-    for operator in *moves, *sums, *products, "jagged_softmax":
-        for backward in False, True:
-            lengths, width = draw.lengths(), draw.width(most=128 if "bmm" in operator else 512)
-            batch = draw.count(width * max(4 * lengths[1], width * ("bmm" in operator)))
-            # FBGEMM lacks some gradients in bfloat16.
-            dtype = draw.choice([float32, float16]) if backward else draw.floats()
-            yield jagged(operator, batch, *lengths, width, dtype, backward=backward)
+    def case(operator: str, dimensions: int = 1, backward: bool = False) -> Case:
+        distribution, mean = draw.lengths(300 if dimensions == 1 else 10)
+        width = draw.width(most=128 if "bmm" in operator else 512)
+        row = 1 if "1d" in operator else width
+        batch = draw.count(row * max((4 * mean) ** dimensions, width * ("bmm" in operator)))
+        # FBGEMM lacks some gradients in bfloat16.
+        is_gradient = backward or "backward" in operator
+        dtype = draw.choice([float32, float16]) if is_gradient else draw.floats()
+        return jagged(operator, batch, distribution, mean, width, dtype, dimensions, backward)
+
+    yield from map(case, [_PAD, _UNPAD, _ADD, _SOFTMAX, *_OTHERS])
+    yield from (case(operator, draw.between(2, 3)) for operator in (_PAD, _UNPAD, _ADD))
+    # The gradients that are no operator's own kernel.
+    gradients = "dense_to_jagged", _ADD, _ADD_TWO, "jagged_dense_elementwise_add", *_COMPOSED
+    yield from (case(operator, backward=True) for operator in gradients)

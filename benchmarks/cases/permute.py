@@ -115,7 +115,7 @@ SUITES = {
 def drawn(draw: Draw) -> Iterator[Case]:
     yield invert(draw.count(1), dtype=draw.integers())
     distribution, mean = draw.lengths(10_000)
-    yield expand(draw.count(mean), distribution, mean, draw.integers())
+    yield expand(draw.count(max(mean, 2)), distribution, mean, draw.integers())
     for broadcast in False, True:
         tables, ads, lengths = draw.between(1, 200), draw.between(1, 200), draw.lengths(50)
         requests = draw.count(tables * ads * lengths[1])

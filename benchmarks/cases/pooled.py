@@ -86,7 +86,8 @@ SUITES = {
 
 
 def drawn(draw: Draw) -> Iterator[Case]:
-    for operator, backward in (_PERMUTE, False), (_MULTI, False), (_MULTI, True):
+    for operator, backward in *((each, False) for each in (_PERMUTE, *_OTHERS)), (_MULTI, True):
         features, width = draw.between(4, 500), draw.width(most=512)
         size = draw.count(features * width), features, width
-        yield pooled(operator, *size, draw.floats(), backward, repeats=backward and draw.flag())
+        repeats = (backward or "duplicate" in operator) and draw.flag()
+        yield pooled(operator, *size, draw.floats(), backward, repeats)

@@ -69,5 +69,6 @@ SUITES = {
 def drawn(draw: Draw) -> Iterator[Case]:
     for operator, dtype in *((each, float32) for each in _BASELINE), *_OTHERS:
         bits = draw.choice([2, 4, 8]) if "NBit" in operator else 4
-        width = draw.width(16 // bits if "NBit" in operator else 4, most=8192)
+        padded = "RowwiseQuantizedTo" in operator  # rows of bytes that have been padded to four
+        width = draw.width(16 // bits if "NBit" in operator else 4 if padded else 1, most=8192)
         yield matrix(operator, draw.count(width), width, dtype, bits)

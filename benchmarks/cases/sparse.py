@@ -211,7 +211,8 @@ def drawn(draw: Draw) -> Iterator[Case]:
         features, lengths = draw.between(1, 300), draw.lengths()
         return [(features, draw.count(features * lengths[1], most=1 << 24), *lengths)]
 
-    yield cumsum("complete", draw.count(1), dtype=draw.integers())
+    for kind in "complete", "inclusive", "exclusive":
+        yield cumsum(kind, draw.count(1), dtype=draw.integers())
     columns = draw.between(1, 100_000)
     yield cumsum("batched_complete", draw.count(columns), columns, dtype=draw.integers())
     yield from _headline_operators(batches) + _other_operators(batches)

@@ -10,20 +10,10 @@
 #include "bucketize/bag_layout.hpp"
 #include "bucketize/sharding.hpp"
 #include "bucketize/weight_mover.hpp"
+#include "primitives/batches.hpp"
+#include "primitives/counters.hpp"
 
 namespace fbgemm_xpu {
-
-template <sycl::memory_scope kScope>
-using Counter = sycl::atomic_ref<uint32_t, sycl::memory_order::relaxed, kScope>;
-
-// Lets a loop that is too long to unroll go through an array without moving it out of registers.
-template <class T, size_t kSize>
-T pop_front(std::array<T, kSize>& queue) {
-  const T first = queue[0];
-#pragma unroll
-  for (uint32_t i = 1; i < kSize; ++i) queue[i - 1] = queue[i];
-  return first;
-}
 
 // What the two launches share.
 template <class Id>
@@ -152,17 +142,13 @@ struct MoveToRanks : Partition<Id> {
 
     const auto move_row = [&](uint32_t start, uint32_t count, uint32_t rank, Id new_id) {
       const uint32_t position = start + std::min(group.lane, count - 1),
-                     peers = lanes_of_rank(group, count, rank);
-      const uint32_t destination =
-          cursors[rank] + __builtin_popcount(peers & group.up_to_lane()) - 1;
-      sycl::group_barrier(group.lanes);
-      if (is_last(group, peers)) cursors[rank] = destination + 1;
-      sycl::group_barrier(group.lanes);
+                     peers = lanes_alike<1>(group, rank, this->ranks(), group.lane < count);
+      const uint32_t destination = count_in_turn(group, cursors[rank], peers);
 
       if (this->rank_lengths) {
         bag = layout.next_bag(group, group.from_lane(kLanes - 1, bag), position);
         const uint32_t in_bag = peers & lanes_of_bag(group, bag);
-        if (is_last(group, in_bag))
+        if (is_last_of(group, in_bag))
           Counter<sycl::memory_scope::device>(
               this->rank_lengths[(rank * layout.bags + bag) * this->words_in_length]) +=
               __builtin_popcount(in_bag);
@@ -182,16 +168,6 @@ struct MoveToRanks : Partition<Id> {
         move_row(start, std::min(stop - start, kLanes), rank, new_id);
       }
     });
-  }
-
-  static bool is_last(SubGroup group, uint32_t lanes) { return lanes >> group.lane == 1; }
-
-  uint32_t lanes_of_rank(SubGroup group, uint32_t count, uint32_t rank) const {
-    uint32_t lanes = ~0u >> (kLanes - count);
-#pragma unroll 1
-    for (uint32_t bit = 1; bit < this->ranks(); bit *= 2)
-      lanes &= group.vote(rank & bit) ^ (rank & bit ? 0 : ~0u);
-    return lanes;
   }
 
   static uint32_t lanes_of_bag(SubGroup group, uint32_t bag) {

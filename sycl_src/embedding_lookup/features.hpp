@@ -38,12 +38,15 @@ struct Features {
     return feature == 0 ? 0 : feature < count && bag != bag_count ? given : total(of_ids);
   }
 
+  // The feature of an id that the whole sub-group shares.
+  uint32_t holding(SubGroup group, uint32_t id) const {
+    return search_together(group, 1, count, [&](uint32_t f) { return first(f, true) <= id; }) - 1;
+  }
+
   // Calls `body(feature, from, to)` for each stretch of one feature among these ids. Each id is in
   // one stretch. Returns whether the offsets made sense.
   bool each_stretch(SubGroup group, uint32_t from, uint32_t to, auto body) const {
-    uint32_t feature =
-        search_together(group, 1, count, [&](uint32_t f) { return first(f, true) <= from; }) - 1;
-    uint32_t start = first(feature, true);
+    uint32_t feature = holding(group, from), start = first(feature, true);
     bool sensible = start <= from;
 #pragma unroll 1
     for (; from < to; ++feature) {

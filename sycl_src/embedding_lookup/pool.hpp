@@ -127,7 +127,7 @@ struct Pool {
     }
   }
 
-  // For bags of at most one id. A team loads the rows of several at once, and they move up in turn.
+  // For bags of at most one id. A team loads the rows of several at once.
   void copy_rows(SubGroup group, const RowTeams& team, Sum& sum, const Staged& staged) const {
     constexpr uint32_t kBatch = Sum::kBatch;
 #pragma unroll 1
@@ -139,8 +139,7 @@ struct Pool {
 #pragma unroll 1
       for (uint32_t i = 0; i < kBatch && first < staged.count; ++i, first += team.count) {
         const uint32_t number = first + team.index;
-        sum.add(loaded[0], staged.first_row(number).weight);
-        loaded = tabulate<kBatch>([&](uint32_t j) { return loaded[std::min(j + 1, kBatch - 1)]; });
+        sum.add(pop_front(loaded), staged.first_row(number).weight);
         sum.store(result, number < staged.count ? staged.bags[number].place : kNowhere, sum.take(),
                   1);
       }

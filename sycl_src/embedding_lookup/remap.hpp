@@ -1,33 +1,37 @@
 // Turns the ids of pruned tables into the rows that were kept. A table with an empty map is whole.
 #pragma once
 #include "embedding_lookup/features.hpp"
-#include "primitives/batches.hpp"
 #include "primitives/scramble.hpp"
 
 namespace fbgemm_xpu {
 
-template <class Entry>
+// A work-item takes an id. The first few also check a feature each.
+template <class Entry, bool kHashed>
 struct RemapIds {
-  Positions ids;
+  Features features;
   PositionWriter remapped;
   const Entry* entries;
   const uint64_t* starts;
   uint64_t size;
-  bool hashed, wide_ids;
+  bool wide_ids;
   Fault fault;
 
-  void operator()(SubGroup group, uint32_t feature, uint32_t from, uint32_t to) const {
+  void operator()(SubGroup group) const {
+    const uint32_t first = group.index * kLanes, at = first + group.lane;
+    int64_t id = features.ids.signed_value(at);
+    const uint32_t feature =
+        search_nearby(features.holding(group, first), features.count - 1,
+                      [&](uint32_t each) { return features.first(each + 1, true) <= at; });
     const uint64_t start = starts[feature], end = starts[feature + 1];
-    store_in_batches<2>(
-        from + group.lane, to, kLanes, [&](uint32_t at) { return ids.signed_value(at); },
-        [&](uint32_t at, int64_t id) {
-          const bool valid = start <= end && end <= size && !(hashed && end - start > kMaxElements);
-          if (!valid) fault.raise();
-          if (valid && start < end && id != kPrunedId)
-            id = hashed ? find(entries + 2 * start, end - start, id)
-                        : read(entries + start, end - start, id);
-          remapped.set_signed(at, id);
-        });
+    const bool valid = start <= end && end <= size && !(kHashed && end - start > kMaxElements);
+    if (at < features.id_count) {
+      if (valid && start < end && id != kPrunedId)
+        id = kHashed ? find(entries + 2 * start, end - start, id)
+                     : read(entries + start, end - start, id);
+      remapped.set_signed(at, id);
+    }
+    if (!valid || (at < features.count && features.first(at, true) > features.first(at + 1, true)))
+      fault.raise();
   }
 
   int64_t read(const Entry* map, uint64_t capacity, int64_t id) const {

@@ -101,7 +101,7 @@ struct AddRows {
   }
 
   uint32_t index_number(const DeviceTable& table, uint32_t grouped) const {
-    return uint32_t(groups.order[grouped]) - table.first_index;
+    return groups.order[grouped].value - table.first_index;
   }
 
   Unit term(const DeviceTable& table, uint32_t grouped, uint32_t column) const {

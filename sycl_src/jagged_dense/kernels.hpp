@@ -38,6 +38,19 @@ struct Combination {
 void combine(const Stream& stream, const JaggedLayout& layout, const Combination& terms,
              Buffer results);
 
+// `left` is jagged, `[rows][width]`. Rows after `max_length` in a list count as zeros.
+struct ListProducts {
+  enum Form {
+    kDense,       // `right` is `[batch][width][columns]`, and the results are `[rows][columns]`
+    kTransposed,  // the same, but `right` is `[batch][columns][width]`
+    kJagged,      // `right` is `[rows][columns]`, and the results are `[batch][width][columns]`
+  } form;
+  Buffer offsets, left, right;
+  uint32_t rows, max_length, width, columns;
+};
+
+void multiply_lists(const Stream& stream, const ListProducts& products, Buffer results);
+
 // From `[keys][batch]` to `[keys][batch + 1]`. It is a fault if a key's total is under `least`.
 void offsets_by_key(const Stream& stream, Buffer lengths, uint32_t keys, uint32_t least,
                     Buffer offsets);

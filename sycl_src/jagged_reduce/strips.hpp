@@ -20,19 +20,6 @@ struct JaggedRows : Lists {
       : Lists(layout.offsets, layout.rows, layout.max_length),
         width(layout.heads * layout.head_width / unit_elements),
         fault(stream.fault) {}
-
-  // Zeroes this sub-group's share of the rows that are in no list.
-  template <class Unit>
-  void clear_unlisted(uint32_t sub_group, uint32_t lane, uint32_t sub_groups, Unit* results) const {
-    const uint32_t items = std::min<uint32_t>(sub_groups, kMaxElements / kLanes) * kLanes;
-    const uint32_t item = sub_group * kLanes + lane;  // if it wraps, two store the same zeros
-    const uint32_t first = std::min(offsets[0], entries) * width;
-    const uint32_t end = std::min(offsets[count], entries) * width;
-#pragma unroll 1
-    for (uint32_t at = item; at < first; at += items) results[at] = Unit{};
-#pragma unroll 1
-    for (uint32_t at = end + item; at < entries * width; at += items) results[at] = Unit{};
-  }
 };
 
 // One work-item's part of a strip. `row` counts from the start of the list.
@@ -103,7 +90,7 @@ struct EachStrip {
     const Lists::Extent extent = rows.extent(list, rows.fault);
     if constexpr (requires { body.results; })
       rows.clear_unlisted(group.index * group.kMembers + group.member, group.lane, sub_groups,
-                          body.results);
+                          rows.width, body.results);
     body(Strip<T, Unit>{group, scratch, list, column, rows.width, across, team, item >> across_bits,
                         team >> across_bits, column < rows.width ? extent : Lists::Extent{}});
   }

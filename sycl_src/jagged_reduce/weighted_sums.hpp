@@ -87,7 +87,7 @@ struct WeightedSumsBackward {
 #pragma unroll 1
       for (uint32_t at = member; at < head_width; at += team)
         value_grads[start_of(row) + at] = Unit{};
-    rows.clear_unlisted(group.index, group.lane, sub_groups, value_grads);
+    rows.clear_unlisted(group.index, group.lane, sub_groups, rows.width, value_grads);
   }
 };
 

@@ -48,7 +48,7 @@ struct AddedSegments {
 #pragma unroll
       for (uint32_t i = 0; i < kTermsAtOnce; ++i) {
         const uint32_t term =
-            source.group_start + uint32_t(groups.order[std::min(at + i, source.end - 1)]);
+            source.group_start + groups.order[std::min(at + i, source.end - 1)].value;
         froms[i] = in(selected_ends.start(term)), tos[i] = in(selected_ends.end(term));
       }
       Unit terms[kTermsAtOnce] = {};

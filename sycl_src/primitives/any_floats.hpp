@@ -1,6 +1,7 @@
 // A tensor of float, half or bfloat16, chosen at run time. One kernel then serves all three, for a
 // branch that every work-item takes the same way. Positions may be 64-bit.
 #pragma once
+#include "primitives/batches.hpp"
 #include "primitives/numbers.hpp"
 
 namespace fbgemm_xpu {
@@ -69,15 +70,11 @@ class AnyFloats {
     });
   }
 
-  // Those that go before `end`, at any position. They move up in turn, which keeps the code short
-  // without indexing registers.
+  // Those that go before `end`, at any position.
   template <size_t kCount>
   void store_some(uint32_t at, uint32_t end, std::array<float, kCount> values) const {
 #pragma unroll 1
-    for (end = std::min<uint32_t>(end, at + kCount); at < end; ++at) {
-      store(at, values[0]);
-      values = tabulate<kCount>([&](uint32_t j) { return values[(j + 1) % kCount]; });
-    }
+    for (end = std::min<uint32_t>(end, at + kCount); at < end; ++at) store(at, pop_front(values));
   }
 
  private:

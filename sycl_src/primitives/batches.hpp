@@ -8,6 +8,15 @@
 
 namespace fbgemm_xpu {
 
+// Lets a loop that is too long to unroll go through an array without moving it out of registers.
+template <class T, size_t kSize>
+T pop_front(std::array<T, kSize>& queue) {
+  const T first = queue[0];
+#pragma unroll
+  for (uint32_t i = 1; i < kSize; ++i) queue[i - 1] = queue[i];
+  return first;
+}
+
 template <uint32_t kBatch>
 auto load_batch(uint32_t from, uint32_t to, uint32_t step, auto load) {
   std::array<decltype(load(from)), kBatch> loaded;

@@ -2,11 +2,13 @@
 // through these needs no atomics, so it gives the same bits every time.
 #pragma once
 #include <algorithm>
-#include <array>
+#include <bit>
 #include <vector>
 
 #include "primitives/device_list.hpp"
+#include "primitives/divisor.hpp"
 #include "primitives/positions.hpp"
+#include "primitives/radix_sort.hpp"
 
 namespace fbgemm_xpu {
 
@@ -25,90 +27,99 @@ struct IndexGroups {
     uint32_t begin, end;
   };
 
-  Range* ranges;    // of `order`, for each row
-  uint64_t* order;  // the numbers of indices
+  Range* ranges;  // of `order`, for each row
+  Keyed* order;   // the values are the numbers of indices
 };
 
-// A sub-group owns a row, and reads all of its table's indices. That is one launch, for small
-// input.
+// One launch, for small input. A work-group owns as many rows of a table as it has work-items. Its
+// members each read a share of all that table's indices twice: to count, and then to place them.
 template <class List>
 struct GroupByCounting {
-  static constexpr uint32_t kPerLane = 8, kStep = kPerLane * kLanes;
-  static constexpr uint32_t kMaxIndices = 32 * kStep;  // a bit for each step
+  static constexpr uint32_t kRows = kGroupSize, kRowBits = std::countr_zero(kRows), kBatch = 8;
+  using Shared = std::array<std::array<uint32_t, kRows>, WorkGroup::kMembers>;
 
   DeviceList<List> lists;
   IndexGroups groups;
+  Divisor parts;  // work-groups for each table
   Fault fault;
 
-  void operator()(SubGroup group) const {
-    const IndexList list = lists.covering(group, group.index, &List::first_row);
-    const uint32_t row = group.index - list.first_row;
-    for (uint32_t at = row * kLanes + group.lane; at < list.count; at += list.rows * kLanes)
-      if (list.indices[at] >= list.rows) fault.raise();
+  void operator()(WorkGroup group, Shared& counts) const {
+    const auto [table, part] = parts.divide(group.index);
+    const IndexList list = lists[table];
+    const uint32_t first_row = part * kRows, share = divide_up(list.count, kGroupSize) * kLanes;
+    if (first_row >= list.rows) return;
+    const uint32_t from = group.member * share, to = std::min(from + share, list.count);
+    uint32_t* const own = counts[group.member].data();
+#pragma unroll
+    for (uint32_t row = 0; row < kRows; row += kLanes) own[row + group.lane] = 0;
+    sycl::group_barrier(group.lanes);
 
-    uint32_t smaller = 0, steps_with_row = 0;
+    uint32_t smaller = 0;
+    const auto load = [&](uint32_t at) { return list.indices[at]; };
+    store_in_batches<kBatch>(from + group.lane, to, kLanes, load, [&](uint32_t, uint32_t index) {
+      if (index >= list.rows) fault.raise();
+      smaller += list.row(index) < first_row;
+      if (list.row(index) - first_row < kRows) ++LocalCounter(own[list.row(index) - first_row]);
+    });
+    const IndexGroups::Range range =
+        place_rows(group, counts, list.first_index + group.total(smaller));
+    if (first_row + group.item() < list.rows)
+      groups.ranges[list.first_row + first_row + group.item()] = range;
+
 #pragma unroll 1
-    for (uint32_t step = 0; step * kStep < list.count; ++step) {
-      bool found = false;
-#pragma unroll
-      for (const uint32_t named : rows_in_step(group, list, step))
-        smaller += named < row, found |= named == row;
-      steps_with_row |= uint32_t(found) << step;
-    }
-
-    const uint32_t begin = list.first_index + group.sum(smaller);
-    uint32_t end = begin;
-    for (uint32_t steps = group.unite(steps_with_row); steps; steps &= steps - 1) {
-      const uint32_t step = __builtin_ctz(steps);
-      const auto named = rows_in_step(group, list, step);
-#pragma unroll
-      for (uint32_t i = 0; i < kPerLane; ++i) {
-        const uint32_t matches = group.vote(named[i] == row);
-        if (named[i] == row)
-          groups.order[end + __builtin_popcount(matches & group.up_to_lane()) - 1] =
-              list.first_index + step * kStep + i * kLanes + group.lane;
-        end += __builtin_popcount(matches);
+    for (uint32_t at = from; at < to;) {
+      auto indices = load_batch<kBatch>(at + group.lane, to, kLanes, load);
+#pragma unroll 1
+      for (uint32_t i = 0; i < kBatch && at < to; ++i, at += kLanes) {
+        const uint32_t row = list.row(pop_front(indices)) - first_row;
+        const bool inside = row < kRows && at + group.lane < to;
+        if (!group.vote(inside)) continue;
+        const uint32_t place = count_in_turn(group, own[row % kRows],
+                                             lanes_alike<kRowBits>(group, row, kRows, inside));
+        if (inside) groups.order[place].value = list.first_index + at + group.lane;
       }
     }
-    if (group.lane == 0) groups.ranges[group.index] = {begin, end};
   }
 
-  static std::array<uint32_t, kPerLane> rows_in_step(SubGroup group, const IndexList& list,
-                                                     uint32_t step) {
-    std::array<uint32_t, kPerLane> rows;
+  // Turns the members' counts into places, from `start`. Returns the range of the work-item's row.
+  static IndexGroups::Range place_rows(const WorkGroup& group, Shared& counts, uint32_t start) {
+    uint32_t count = 0;
 #pragma unroll
-    for (uint32_t i = 0; i < kPerLane; ++i) {
-      const uint32_t at = step * kStep + i * kLanes + group.lane;
-      rows[i] = list.row(list.indices.low_word(at)) | -uint32_t(at >= list.count);
-    }
-    return rows;
+    for (const auto& member : counts) count += member[group.item()];
+    const uint32_t running = group.running_sum(count);
+    const uint32_t end =
+        start + group.over_members(group.from_lane(kLanes - 1, running)).before + running;
+    uint32_t place = end - count;
+#pragma unroll
+    for (auto& member : counts) place += std::exchange(member[group.item()], place);
+    sycl::group_barrier(group.all);
+    return {end - count, end};
   }
 };
 
 template <class List>
 struct RowOfEachIndex {
   DeviceList<List> lists;
-  uint32_t* rows;
+  Keyed* rows;
   Fault fault;
 
   void operator()(uint32_t at) const {
     const IndexList list = lists.covering(at, &List::first_index);
     const uint32_t index = list.indices[at - list.first_index];
     if (index >= list.rows) fault.raise();
-    rows[at] = list.first_row + list.row(index);
+    store_whole(rows[at], {list.first_row + list.row(index), at});
   }
 };
 
-template <class Row>
 struct RangeOfEachRow {
-  const Row* sorted;
+  const Keyed* sorted;
   uint32_t size;
   IndexGroups::Range* ranges;
 
   void operator()(uint32_t row) const {
-    const uint32_t begin = search(0, size, [&](uint32_t at) { return sorted[at] < row; });
+    const uint32_t begin = search(0, size, [&](uint32_t at) { return sorted[at].key < row; });
     ranges[row] = {begin,
-                   search_nearby(begin, size, [&](uint32_t at) { return sorted[at] == row; })};
+                   search_nearby(begin, size, [&](uint32_t at) { return sorted[at].key == row; })};
   }
 };
 
@@ -116,30 +127,33 @@ struct RangeOfEachRow {
 template <class List>
 IndexGroups group_by_row(const Stream& stream, const std::vector<List>& on_host,
                          const DeviceList<List>& lists) {
-  // The most indices that counting may read for each resident work-item.
-  constexpr uint64_t kMaxForItem = 192, kCostOfRow = 256;
+  using Counting = GroupByCounting<List>;
+  // Sorting is faster if a table has more indices than this, or if counting would read more than
+  // these for each resident work-item and each index.
+  constexpr uint64_t kMostIndices = 128 * kGroupSize, kReadsForItem = 64, kReadsForIndex = 16;
 
   const uint32_t rows = on_host.back().first_row + on_host.back().rows,
                  count = on_host.back().first_index + on_host.back().count;
-  uint64_t reads = 0, longest = 0;
+  uint64_t reads = 0, longest = 0, parts = 0;
   for (const IndexList& list : on_host) {
-    reads += list.rows * (list.count + kCostOfRow);
+    const uint64_t own = divide_up(list.rows, Counting::kRows);
+    reads += own * list.count, parts = std::max(parts, own);
     longest = std::max<uint64_t>(longest, list.count);
   }
-  const Workspace& workspace = *stream.workspace;
-  IndexGroups groups{workspace.scratch(rows, 8).as<IndexGroups::Range>()};
-  if (longest <= GroupByCounting<List>::kMaxIndices &&
-      reads <= kMaxForItem * stream.limits.resident_items) {
-    groups.order = workspace.scratch(count, 8).as<uint64_t>();
-    launch(stream, rows, GroupByCounting<List>{lists, groups, stream.fault});
+  const Buffer order = stream.workspace->scratch(count, sizeof(Keyed));
+  IndexGroups groups{stream.workspace->scratch(rows, 8).as<IndexGroups::Range>(),
+                     order.as<Keyed>()};
+  const uint64_t work_groups = parts * on_host.size();
+  if (longest <= kMostIndices &&
+      reads + work_groups * kGroupSize <=
+          kReadsForItem * stream.limits.resident_items + kReadsForIndex * count + rows) {
+    launch_work_groups(stream, work_groups, Counting{lists, groups, Divisor(parts), stream.fault});
     return groups;
   }
-  const Buffer keys = workspace.scratch(count);
-  for_each(stream, count, RowOfEachIndex<List>{lists, keys.as<uint32_t>(), stream.fault});
-  const Workspace::Sorted sorted = workspace.sort(keys);
-  using Row = decltype(List::rows);  // keeps the kernel out of families that do not call this
-  for_each(stream, rows, RangeOfEachRow<Row>{sorted.keys.as<Row>(), count, groups.ranges});
-  return {groups.ranges, sorted.order.as<uint64_t>()};
+  for_each(stream, count, RowOfEachIndex<List>{lists, groups.order, stream.fault});
+  groups.order = radix_sort(stream, order, std::bit_width(rows - 1)).as<Keyed>();
+  for_each(stream, rows, RangeOfEachRow{groups.order, count, groups.ranges});
+  return groups;
 }
 
 }  // namespace fbgemm_xpu

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "primitives/batches.hpp"
+#include "primitives/counters.hpp"
 #include "primitives/numbers.hpp"
 
 namespace fbgemm_xpu {
@@ -59,10 +60,7 @@ struct CountDigits {
     sycl::group_barrier(group.all);
 #pragma unroll
     for (uint32_t i = 0; i < Pass::kPerLane; ++i)
-      if (first + i * kGroupSize < pass.size)
-        sycl::atomic_ref<uint32_t, sycl::memory_order::relaxed, sycl::memory_scope::work_group,
-                         sycl::access::address_space::local_space>(counters[pass.digit(keys[i])])
-            .fetch_add(1);
+      if (first + i * kGroupSize < pass.size) ++LocalCounter(counters[pass.digit(keys[i])]);
     sycl::group_barrier(group.all);
     for (uint32_t digit = group.item(); digit < pass.digits; digit += kGroupSize)
       pass.count(group.index, digit) = counters[digit];
@@ -123,7 +121,10 @@ struct MoveByDigit {
 #pragma unroll
     for (uint32_t digit = 0; digit < kDigits; digit += kLanes) own[digit + group.lane] = 0;
     const auto ranks = tabulate<kPerLane>([&](uint32_t i) {
-      return count(group, own, pass.digit(items[i].key), first + i * kLanes < pass.size);
+      const uint32_t digit = pass.digit(items[i].key);
+      const bool inside = first + i * kLanes < pass.size;
+      return count_in_turn(group, own[digit],
+                           lanes_alike<Pass::kBits>(group, digit, kDigits, inside));
     });
     sycl::group_barrier(group.all);
     place_digits(group, shared, others);
@@ -139,19 +140,6 @@ struct MoveByDigit {
       const Keyed moved = load_whole(shared.ordered[at]);
       store_whole(pass.to[shared.distance[pass.digit(moved.key)] + at], moved);
     }
-  }
-
-  // Counts each lane's digit. Returns how many of it came before.
-  static uint32_t count(SubGroup group, uint16_t* counts, uint32_t digit, bool inside) {
-    uint32_t alike = group.vote(inside);
-#pragma unroll
-    for (uint32_t bit = 1; bit < kDigits; bit *= 2)
-      alike &= group.vote(digit & bit) ^ (digit & bit ? 0 : ~0u);
-    sycl::group_barrier(group.lanes);
-    const uint32_t after = counts[digit] + __builtin_popcount(alike & group.up_to_lane());
-    sycl::group_barrier(group.lanes);
-    if (alike >> group.lane == 1) counts[digit] = after;
-    return after - 1;
   }
 
   // Turns the members' counts into places.

@@ -107,7 +107,7 @@ struct Scan {
       const auto one = load(team, at, to, term), other = load(team, at + kTile, to, term);
       total += lane_total(team, one, at, to) + lane_total(team, other, at + kTile, to);
     }
-    return team.over_members(team.sum(total)).total;
+    return team.total(total);
   }
 
   // Returns the tile's total.

@@ -75,6 +75,11 @@ struct SubGroup {
   Prefix<T> over_members(T own) const {
     return {0, own};
   }
+
+  template <class T>
+  T total(T own) const {
+    return sum(own);
+  }
 };
 
 // Several sub-groups. `index` is the work-group's.
@@ -106,7 +111,10 @@ struct WorkGroup : SubGroup {
   }
 
   // The sum over all work-items.
-  uint32_t total(uint32_t own) const { return sum(from_members(sum(own), 0u)); }
+  template <class T>
+  T total(T own) const {
+    return sum(from_members<T>(sum(own), 0));
+  }
 };
 
 }  // namespace fbgemm_xpu
