@@ -104,11 +104,14 @@ def test_every_variant(shapes, dtype, index_type, zipf):
     ("tables", "rows", "count"),
     [
         (70, 9, 20),
+        (3, 100_000, 1500),
         (2, 500, 20_000),
         (1, 300_000, 40),
         (2, 1000, 40_000),
         (1, 1, 40_000),
         (1, 300_000, 9000),
+        (3, 200_000, 40_000),
+        (2, 5000, 30_000),
     ],
 )
 def test_many_tables_indices_or_rows(tables, rows, count):

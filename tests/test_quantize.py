@@ -67,7 +67,7 @@ def check(name, first, *rest, cuda_can=True):
 dtypes = st.sampled_from([float16, bfloat16, float32])
 sparse_types = st.sampled_from(list(quantized.SPARSE_TYPES))
 heights = st.sampled_from([1, 7, 20, 21, 70])
-widths = st.sampled_from([1, 2, 3, 4, 8, 14, 16, 64, 100, 136, 1030, 2056])
+widths = st.sampled_from([1, 2, 3, 4, 8, 14, 16, 64, 100, 136, 1030, 1031, 2056])
 
 
 @st.composite

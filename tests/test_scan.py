@@ -147,6 +147,12 @@ def test_cumsum_of_rows(rows, size, dtype):
         assert_same(run(COMPLETE, terms), complete(terms))
 
 
+@pytest.mark.parametrize("size", [0, 1, 2, 10, 31])
+def test_cumsum_of_many_tiny_rows(size):
+    terms = torch.randint(-(2**62), 2**62, (1001, size))
+    assert_same(run(BATCHED, terms), complete(terms))
+
+
 def test_complete_cumsum_of_nothing():
     assert run(COMPLETE, ints()).tolist() == [0]
 

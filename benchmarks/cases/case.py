@@ -14,6 +14,13 @@ def tensors_in(value: Any) -> list[torch.Tensor]:
     return [leaf for leaf in tree_leaves(value) if isinstance(leaf, torch.Tensor)]
 
 
+def seeded_like(tensor: torch.Tensor) -> torch.Tensor:
+    """A gradient that both sides can be given."""
+    generator = torch.Generator().manual_seed(0)
+    pattern = torch.randint(-6, 7, (100_003,), generator=generator).to(tensor)
+    return pattern.repeat(tensor.numel() // len(pattern) + 1)[: tensor.numel()].view_as(tensor)
+
+
 def suffix(dtype: torch.dtype, usual: torch.dtype) -> str:
     return "" if dtype == usual else f" {str(dtype).removeprefix('torch.')}"
 
@@ -27,6 +34,7 @@ class Case:
     sums: bool = False  # of floating-point numbers, which FBGEMM adds in another order
     unordered: bool = False  # FBGEMM's CUDA kernel shuffles all results but the first
     cpu_agrees: bool = True  # FBGEMM's CPU kernel gives the bits of its CUDA kernel
+    ignored: slice | None = None  # columns that FBGEMM's CUDA kernel leaves uninitialised
     passes: int | None = None  # the least traffic, in sizes of the first result
 
     @property
@@ -42,7 +50,7 @@ class Case:
             each.requires_grad_() for each in tensors_in(arguments) if each.is_floating_point()
         ]
         results = [each for each in tensors_in(operator(*arguments)) if each.is_floating_point()]
-        grads = [each.detach() for each in results]
+        grads = list(map(seeded_like, results))
         return lambda: torch.autograd.grad(results, leaves, grads, retain_graph=True)
 
     def result(self, arguments: Arguments, call: Callable[[], Any]) -> Any:
@@ -60,6 +68,8 @@ class Case:
                 ours, theirs = ours.flatten().sort().values, theirs.flatten().sort().values
             if ours.shape != theirs.shape or ours.dtype != theirs.dtype:
                 return False
+            if self.ignored:
+                theirs[..., self.ignored] = ours[..., self.ignored]
             if (self.sums or self.backward) and ours.is_floating_point():
                 tolerance = 1e-3 if ours.element_size() >= 4 else 0.05
                 if (ours - theirs).float().norm() > tolerance * theirs.float().norm():

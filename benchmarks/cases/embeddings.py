@@ -12,7 +12,7 @@ from torch import Tensor
 
 from .. import tables
 from ..inputs import Arguments, draw_ids, draw_lengths, offsets_of
-from .case import Case, tensors_in
+from .case import Case, seeded_like, tensors_in
 from .draw import Draw
 
 _RATE = 0.1
@@ -86,7 +86,7 @@ class ModuleCase(Case):
         (module, inputs, *_), forward = arguments, self.forward(arguments)
         if not self.step:
             return forward
-        grad = _seeded_like(forward().detach())
+        grad = seeded_like(forward().detach())
         leaves = [*module.parameters(), *tensors_in(inputs)]
 
         def step() -> None:
@@ -110,7 +110,7 @@ class ModuleCase(Case):
                 tensor.zero_()
         getattr(module, "iter_cpu", torch.empty(0)).zero_()
         result = forward()
-        result.backward(_seeded_like(result.detach()))
+        result.backward(seeded_like(result.detach()))
         leaves = [*module.parameters(), *tensors_in(inputs)]
         grads = [each.grad.to_dense() for each in leaves if each.grad is not None]
         for leaf in leaves:
@@ -129,11 +129,6 @@ class ModuleCase(Case):
         used = sum(len(a.unique()) * b[0].nbytes for a, b in zip(own_ids, rows, strict=True))
         once = ids.nbytes + offsets.nbytes + tensors_in(result)[0].nbytes + used
         return int(2 * once + used if self.step else once)
-
-
-def _seeded_like(tensor: Tensor) -> Tensor:
-    """Both sides get the same gradient."""
-    return (torch.arange(tensor.numel(), device=tensor.device) % 13 - 6).view_as(tensor).to(tensor)
 
 
 def training(lookup: Lookup, optimizer: str = "rowwise_adagrad", step: bool = True) -> Case:

@@ -45,6 +45,7 @@ def jagged(
             lengths.append(
                 draw_lengths(count, distribution, mean, device).clamp_max(4 * mean).long()
             )
+            lengths[-1][:1].clamp_min_(1)
         draw = partial(torch.randn, dtype=dtype, device=device)
         return jagged_arguments(
             operator, lengths, [int(each.max()) for each in lengths], width, draw

@@ -24,7 +24,9 @@ def matrix(
             first = first.view(torch.ops.fbgemm.FloatToBfloat16Quantized(torch.ones(1, 1)).dtype)
         return first, *rest
 
-    return Case(operator, label, arguments, cpu_agrees="Rowwise" not in operator)
+    pads = operator.endswith("RowwiseQuantized")
+    ignored = slice(width, width + -width % 4) if pads else None
+    return Case(operator, label, arguments, cpu_agrees="Rowwise" not in operator, ignored=ignored)
 
 
 _OTHERS = [

@@ -11,7 +11,7 @@
 namespace fbgemm_xpu {
 
 struct BoundsCheck {
-  static constexpr uint32_t kBatch = 8, kBatchAlone = 24;
+  static constexpr uint32_t kBatch = 8, kBatchAlone = 12;
 
   Features features;
   PositionWriter ids, offsets;
@@ -76,22 +76,29 @@ struct BoundsCheck {
     const uint32_t first = (group.index * group.kMembers + group.member) * share;
     const uint32_t end = std::min(first + share, features.id_count);
     if (first >= end) return 0;
-    uint32_t replaced = 0;
-    features.each_stretch(group, first, end, [&](uint32_t feature, uint32_t from, uint32_t to) {
-      // Counted from the pruned id, all bad ones are too large.
-      const auto rank = [](int64_t id) { return uint64_t(id) - kPrunedId; };
-      const uint64_t bound = rank(std::max<int64_t>(rows[feature], 0));
-      uint64_t largest = 0;
-      features.ids.visit([&](const auto* given) {
-        fold_in_batches<kAtOnce>(
-            from + group.lane, to, kLanes, [&](uint32_t at) { return given[at]; }, kPrunedId,
-            [&](int64_t id) { largest = std::max(largest, rank(id)); });
-      });
+    uint32_t replaced = 0, feature = kNowhere;
+    features.ids.visit([&](const auto* given) {
 #pragma unroll 1
-      for (uint32_t at = from + group.lane; largest >= bound && at < to; at += kLanes) {
-        if (rank(features.ids.signed_value(at)) < bound) continue;
-        ++replaced;
-        if (repairs()) ids.set(at, 0);
+      for (uint32_t start = first; start < end; start += kAtOnce * kLanes) {
+        // Loaded first, so that neither the search nor short stretches wait for them in turn.
+        const auto loaded = load_batch<kAtOnce>(start + group.lane, end, kLanes,
+                                                [&](uint32_t at) { return given[at]; });
+        if (start == first) feature = features.holding(group, first);
+        uint32_t bad = 0;
+        const auto mark = [&](uint32_t feature, uint32_t from, uint32_t to) {
+          // Counted from the pruned id, all bad ones are too large.
+          const auto rank = [](int64_t id) { return uint64_t(id) - kPrunedId; };
+          const uint64_t bound = rank(std::max<int64_t>(rows[feature], 0));
+#pragma unroll
+          for (uint32_t i = 0; i < kAtOnce; ++i)
+            bad |=
+                ((start + i * kLanes + group.lane - from < to - from) & (rank(loaded[i]) >= bound))
+                << i;
+        };
+        features.each_stretch(feature, start, std::min(start + kAtOnce * kLanes, end), mark);
+        replaced += __builtin_popcount(bad);
+        for (; bad && repairs(); bad &= bad - 1)
+          ids.set(start + __builtin_ctz(bad) * kLanes + group.lane, 0);
       }
     });
     return replaced;
@@ -121,9 +128,9 @@ struct SettleBounds {
 inline void check_bounds(const Stream& stream, BoundsCheck kernel) {
   constexpr uint32_t kLeastForGroup = BoundsCheck::kBatch / 2 * kGroupSize;
   const uint32_t ids = kernel.features.id_count, bags = kernel.features.bag_count;
-  // A member that is alone with many features would wait for each in turn.
-  if (ids > BoundsCheck::kBatchAlone * kGroupSize || bags > 2 * kLeastForGroup ||
-      kernel.features.count > WorkGroup::kMembers) {
+  // A member that is alone with many features would take them in turn.
+  if (ids > 2 * BoundsCheck::kBatchAlone * kGroupSize || bags > 2 * kLeastForGroup ||
+      kernel.features.count > 8 * WorkGroup::kMembers) {
     const auto groups_for = [&](uint32_t count) {
       return std::clamp(divide_up(count, kLeastForGroup), 1u,
                         stream.limits.resident_items / kGroupSize);

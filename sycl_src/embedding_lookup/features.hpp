@@ -44,18 +44,19 @@ struct Features {
   }
 
   // Calls `body(feature, from, to)` for each stretch of one feature among these ids. Each id is in
-  // one stretch. Returns whether the offsets made sense.
-  bool each_stretch(SubGroup group, uint32_t from, uint32_t to, auto body) const {
-    uint32_t feature = holding(group, from), start = first(feature, true);
+  // one stretch. `feature` moves from the first's to the last's. Returns whether the offsets made
+  // sense.
+  bool each_stretch(uint32_t& feature, uint32_t from, uint32_t to, auto body) const {
+    uint32_t start = first(feature, true);
     bool sensible = start <= from;
 #pragma unroll 1
-    for (; from < to; ++feature) {
+    for (;; ++feature) {
       const uint32_t end = first(feature + 1, true), stop = std::clamp(end, from, to);
       sensible &= start <= end && end <= id_count;
       if (from < stop) body(feature, from, stop);
+      if (stop == to) return sensible;
       from = stop, start = end;
     }
-    return sensible;
   }
 };
 
@@ -71,7 +72,8 @@ struct EachId {
     const auto stretch = [&](uint32_t feature, uint32_t from, uint32_t to) {
       body(group, feature, from, to);
     };
-    if (!features.each_stretch(group, first, std::min(first + tile, features.id_count), stretch))
+    uint32_t feature = features.holding(group, first);
+    if (!features.each_stretch(feature, first, std::min(first + tile, features.id_count), stretch))
       fault.raise();
   }
 };

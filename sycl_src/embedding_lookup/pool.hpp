@@ -51,6 +51,7 @@ struct Pool {
   const uint8_t* types;  // null for training
   uint32_t type, present_types;
   uint32_t element_bytes, row_alignment, granule;  // the first is of the storage
+  uint32_t own_ids;                                // a longer bag is left to the work-group
   Shares shares;
 
   void operator()(WorkGroup group, Shared& shared) const {
@@ -113,7 +114,7 @@ struct Pool {
       const uint32_t start = bags[done].start;
       const Bag own = bags[std::min(done + group.lane, count - 1)];
       const uint32_t end = own.start + own.length - start;
-      fitting = std::min(group.count(end <= StagedIds::kSize), count - done);
+      fitting = std::min(group.count(end <= own_ids), count - done);
       if (fitting == 0) continue;
 
       const uint32_t ids = group.from_lane(fitting - 1, end);
@@ -174,7 +175,7 @@ struct Pool {
 #pragma unroll 1
     for (uint32_t number = 0; number < count; ++number) {
       const uint32_t own = number + group.lane;
-      const uint32_t found = group.vote(own < count && shared.bags[own].length > StagedIds::kSize);
+      const uint32_t found = group.vote(own < count && shared.bags[own].length > own_ids);
       number += found ? __builtin_ctz(found) : kLanes - 1;
       if (found) pool_long_bag(group, team, sum, shared, shared.bags[number]);
     }
@@ -211,12 +212,25 @@ struct Pool {
   }
 };
 
+// As many as it can stage. But if the device has room for a work-group on each bag, and a sub-group
+// would need a few rounds of loads for most, it keeps only those that take it two.
+template <class Sum>
+uint32_t ids_for_sub_group(const DeviceLimits& limits, uint32_t bags, uint32_t ids,
+                           uint32_t width) {
+  const uint32_t teams =
+      kLanes / std::bit_ceil(std::clamp(divide_up(width, Sum::kForLane), 2u, kLanes));
+  const uint32_t two_rounds = 2 * Sum::kBatch * teams;
+  return bags <= limits.resident_items / kGroupSize / 2 && ids / bags > two_rounds
+             ? two_rounds
+             : StagedIds::kSize;
+}
+
 // A sub-group takes as many bags as it can usually stage at once, unless the device would idle. It
 // takes fewer of wide rows, so that the rows in flight are of few tables and meet in the cache.
 inline uint32_t bags_for_group(const DeviceLimits& limits, uint32_t bags, uint32_t ids,
-                               uint32_t row_bytes) {
+                               uint32_t row_bytes, uint32_t own_ids) {
   const uint32_t sub_groups = limits.resident_items / kLanes, length = std::max(ids / bags, 1u);
-  if (length > StagedIds::kSize) return 1;
+  if (length > own_ids) return 1;
   const uint32_t most_ids = std::clamp<uint64_t>(8 * limits.cache_bytes / sub_groups / row_bytes,
                                                  kLanes / 2, StagedIds::kSize * 3 / 4);
   const uint32_t wanted = std::min(most_ids / length, bags / divide_up(sub_groups, 8));
@@ -235,8 +249,10 @@ void pool(const Stream& stream, const kernels::Lookup& lookup, Format format,
       layout.pooled() ? divide_up(lookup.width, layout.features.count) : lookup.width;
   const uint32_t row_bytes =
       divide_up(mean_width, Format::kElements) * sizeof(typename Format::Piece);
-  const Shares shares(layout,
-                      bags_for_group(stream.limits, bags, layout.features.id_count, row_bytes));
+  const uint32_t ids = layout.features.id_count,
+                 own_ids = ids_for_sub_group<RowSum<Format>>(stream.limits, bags, ids, mean_width);
+  const Shares shares(layout, bags_for_group(stream.limits, bags, ids, row_bytes, own_ids),
+                      own_ids);
   launch_work_groups(stream, shares.count(),
                      Pool<Format>{.layout = layout,
                                   .format = format,
@@ -249,6 +265,7 @@ void pool(const Stream& stream, const kernels::Lookup& lookup, Format format,
                                   .element_bytes = lookup.tables.buffer.element_bytes,
                                   .row_alignment = formats ? formats->alignment : 1,
                                   .granule = formats ? 1u : 4u,
+                                  .own_ids = own_ids,
                                   .shares = shares});
 }
 

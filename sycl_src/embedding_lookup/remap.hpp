@@ -1,6 +1,7 @@
 // Turns the ids of pruned tables into the rows that were kept. A table with an empty map is whole.
 #pragma once
 #include "embedding_lookup/features.hpp"
+#include "primitives/numbers.hpp"
 #include "primitives/scramble.hpp"
 
 namespace fbgemm_xpu {
@@ -49,9 +50,21 @@ struct RemapIds {
   }
 
   static int64_t probe(const Entry* map, uint32_t capacity, int64_t id, uint32_t slot) {
-    for (uint32_t tried = 0; tried < capacity && map[2 * slot] != kPrunedId; ++tried) {
-      if (map[2 * slot] == id) return map[2 * slot + 1];
-      if (++slot == capacity) slot = 0;
+    constexpr uint32_t kBatch = 4;
+#pragma unroll 1
+    for (uint32_t tried = 0; tried < capacity; tried += kBatch) {
+      const auto entries = tabulate<kBatch>([&](uint32_t) {
+        const uint32_t own = std::exchange(slot, slot + 1 == capacity ? 0 : slot + 1);
+        return std::array{map[2 * own], map[2 * own + 1]};
+      });
+      Entry found = kPrunedId;
+      bool ended = false;
+#pragma unroll
+      for (const auto [key, row] : entries) {
+        if (!ended && key == id) found = row;
+        ended |= key == id || key == kPrunedId;
+      }
+      if (ended) return found;
     }
     return kPrunedId;
   }

@@ -26,14 +26,23 @@ struct FloatRows : RowsWithoutHeader {
   }
 };
 
+// A code's bits, moved to where a float has them, are its value times a power of two.
 struct Fp8Rows : RowsWithoutHeader {
+  static constexpr uint32_t kLift = 64;  // keeps the products normal
   using Piece = uint32_t;
 
   Fp8 fp8;
 
+  static float begin(uint32_t, float weight, float&) { return weight * power_of_two(127 + kLift); }
+
   void add(Sum& sum, Piece piece, float factor) const {
     sum = tabulate<kElements>(
-        [&](uint32_t i) { return sycl::fma(fp8.decode(piece >> 8 * i), factor, sum[i]); });
+        [&](uint32_t i) { return sycl::fma(fp8.unscaled(piece << (24 - 8 * i)), factor, sum[i]); });
+  }
+
+  Sum values(const Sum& sum, float) const {
+    const float scale = power_of_two(254 - kLift - fp8.exponent_bias);
+    return tabulate<kElements>([&](uint32_t i) { return sum[i] * scale; });
   }
 };
 

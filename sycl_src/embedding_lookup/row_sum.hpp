@@ -80,7 +80,7 @@ class RowSum {
   // The sum then starts again from zero.
   Values take() {
     const auto pieces =
-        tabulate<kPieces>([&](uint32_t i) { return Format::values(sums_[i], bias_); });
+        tabulate<kPieces>([&](uint32_t i) { return format_.values(sums_[i], bias_); });
     sums_ = {}, bias_ = 0;
     return __builtin_bit_cast(Values, pieces);
   }

@@ -1,7 +1,7 @@
 // Deals out a lookup's bags to work-groups. Each gets consecutive bags of one feature, and a
 // feature of longer bags gets more groups. Without pooling, each id is a bag.
 #pragma once
-#include "embedding_lookup/stage.hpp"
+#include "embedding_lookup/layout.hpp"
 #include "primitives/divisor.hpp"
 
 namespace fbgemm_xpu {
@@ -12,8 +12,10 @@ class Shares {
     uint32_t feature, from, to;
   };
 
-  // A group gets `usual` bags of the mean length, and never more than it has work-items.
-  Shares(const Layout& layout, uint32_t usual) {
+  // A group gets `usual` bags of the mean length, and never more than it has work-items. Bags of
+  // more than `own_ids` take all its members.
+  Shares(const Layout& layout, uint32_t usual, uint32_t own_ids)
+      : own_id_bits_(__builtin_ctz(own_ids)) {
     constexpr uint64_t kMostIds = 16 * kGroupSize;
     const uint32_t ids = layout.features.id_count, bags = layout.bag_count();
     const uint64_t for_ids = uint64_t(bags) * (kGroupSize - usual);
@@ -68,16 +70,17 @@ class Shares {
   }
 
   // Each member gets as many bags as the others, unless they are too long for one.
-  static Share within(uint32_t feature, Start start, Start end, uint32_t number) {
+  Share within(uint32_t feature, Start start, Start end, uint32_t number) const {
     constexpr uint32_t kMembers = WorkGroup::kMembers;
     const uint32_t bags = end.bag - start.bag;
     const uint32_t least = divide_up(bags, std::max(end.group - start.group, 1u));
-    const bool are_long = (end.id - start.id) / StagedIds::kSize > bags;
+    const bool are_long = (end.id - start.id) >> own_id_bits_ >= bags;
     const uint32_t size = are_long ? least : divide_up(least, kMembers) * kMembers;
     const uint32_t from = start.bag + std::min<uint64_t>(uint64_t(number) * size, bags);
     return {feature, from, std::min(from + size, end.bag)};
   }
 
+  uint32_t own_id_bits_;
   Divisor ids_for_group_;
   uint32_t count_, features_for_group_;  // the second is a fraction, of 2^32
 };

@@ -3,6 +3,8 @@
 //
 // A row that is selected very often would hold its lanes up. So a first launch sums each chunk of
 // the grouped indices that lies within one row, and the row reads those sums instead.
+//
+// If few rows of large tables are selected, it is faster to zero all and then visit only those.
 #pragma once
 #include "index_select/tables.hpp"
 #include "primitives/numbers.hpp"
@@ -10,7 +12,7 @@
 namespace fbgemm_xpu {
 
 struct ChunkedTable : DeviceTable {
-  uint32_t first_chunk_tile;  // such a tile has one unit for each lane
+  uint32_t first_chunk_tile, first_index_tile;  // such tiles have one unit for each lane
 };
 
 template <class T, class Unit>
@@ -22,10 +24,14 @@ struct AddRows {
   IndexGroups groups;
   uint32_t tile;
   Sum* chunk_sums = nullptr;
-  bool chunks_only = false;
+  enum Job { kSumChunks, kFillRows, kSumRuns } job = kFillRows;
 
   void operator()(SubGroup group) const {
-    if (chunks_only) return sum_chunk(group);
+    job == kFillRows ? fill_rows(group) : job == kSumRuns ? sum_runs(group) : sum_chunk(group);
+  }
+
+  // With zeros, if there are no ranges.
+  void fill_rows(SubGroup group) const {
     const ChunkedTable table = tables.covering(group, group.index, &DeviceTable::first_tile);
     const uint32_t start = (group.index - table.first_tile) * tile, first = start + group.lane;
     const uint32_t size = std::min(table.rows * table.width.value(), start + tile);
@@ -33,7 +39,7 @@ struct AddRows {
     // Most rows have at most one term, so the loads of the first terms overlap.
     Unit firsts[kUnitsForLane] = {};
     uint32_t terms[kUnitsForLane] = {};
-    if (table.count > 0) {
+    if (groups.ranges && table.count > 0) {
 #pragma unroll
       for (uint32_t i = 0; i < kUnitsForLane; ++i) {
         const auto [row, column] = table.width.divide(std::min(first + i * kLanes, size - 1));
@@ -52,13 +58,27 @@ struct AddRows {
     }
     for (; unfinished; unfinished &= unfinished - 1) {
       const uint32_t at = first + __builtin_ctz(unfinished) * kLanes;
-      sums[at] = sum_row(table, at).rounded();
+      const auto [row, column] = table.width.divide(at);
+      const auto [begin, end] = groups.ranges[table.first_row + row];
+      sums[at] = sum_row(table, begin, end, column).rounded();
     }
   }
 
-  Sum sum_row(const ChunkedTable& table, uint32_t unit) const {
-    const auto [row, column] = table.width.divide(unit);
-    auto [begin, end] = groups.ranges[table.first_row + row];
+  // The first of a row's grouped indices stands for it.
+  void sum_runs(SubGroup group) const {
+    const ChunkedTable table = tables.covering(group, group.index, &ChunkedTable::first_index_tile);
+    const auto [number, column] =
+        table.width.divide((group.index - table.first_index_tile) * kLanes + group.lane);
+    if (number >= table.count) return;
+    const uint32_t begin = table.first_index + number, row = groups.order[begin].key;
+    if (number > 0 && groups.order[begin - 1].key == row) return;
+    const uint32_t end = search_nearby(begin + 1, table.first_index + table.count,
+                                       [&](uint32_t at) { return groups.order[at].key == row; });
+    static_cast<Unit*>(table.values)[(row - table.first_row) * table.width.value() + column] =
+        sum_row(table, begin, end, column).rounded();
+  }
+
+  Sum sum_row(const ChunkedTable& table, uint32_t begin, uint32_t end, uint32_t column) const {
     const uint32_t first_chunk = divide_up(begin - table.first_index, kChunk),
                    end_chunk = (end - table.first_index) / kChunk;
     Sum sum;
@@ -80,8 +100,7 @@ struct AddRows {
         table.width.divide((group.index - table.first_chunk_tile) * kLanes + group.lane);
     if (chunk >= table.count / kChunk) return;
     const uint32_t begin = table.first_index + chunk * kChunk;
-    const uint32_t row = table.row(table.indices[index_number(table, begin)]);
-    if (groups.ranges[table.first_row + row].end < begin + kChunk) return;
+    if (groups.order[begin].key != groups.order[begin + kChunk - 1].key) return;
     Sum sum;
     add_terms(sum, table, begin, begin + kChunk, column);
     chunk_sums[size_t(group.index) * kLanes + group.lane] = sum;
@@ -100,13 +119,9 @@ struct AddRows {
     }
   }
 
-  uint32_t index_number(const DeviceTable& table, uint32_t grouped) const {
-    return groups.order[grouped].value - table.first_index;
-  }
-
   Unit term(const DeviceTable& table, uint32_t grouped, uint32_t column) const {
-    return static_cast<const Unit*>(
-        table.selected)[index_number(table, grouped) * table.stride + column];
+    const uint32_t number = groups.order[grouped].value - table.first_index;
+    return static_cast<const Unit*>(table.selected)[number * table.stride + column];
   }
 };
 
@@ -114,6 +129,7 @@ template <class T, class Unit>
 void add_rows_as(const Stream& stream, const std::vector<kernels::Table>& tables) {
   using Kernel = AddRows<T, Unit>;
   constexpr uint32_t kMinIndicesToChunk = 1024;  // with fewer, no row can take long
+  constexpr uint64_t kSparse = 4, kUnitsToSpareLaunch = 8;
 
   // A lane sums its units one after another. It takes several only if most have few terms, and
   // there are still enough sub-groups to fill the device.
@@ -126,23 +142,28 @@ void add_rows_as(const Stream& stream, const std::vector<kernels::Table>& tables
   const uint32_t tile = several ? kLargestTile : kLanes;
   TiledTables<ChunkedTable> tiled(tables, sizeof(Unit), &IndexList::rows, tile);
   if (tiled.tiles == 0) return;
-  uint32_t chunk_tiles = 0, most_indices = 0;
+  uint32_t chunk_tiles = 0, index_tiles = 0, most_indices = 0;
   for (ChunkedTable& table : tiled.entries) {
-    table.first_chunk_tile = chunk_tiles;
+    table.first_chunk_tile = chunk_tiles, table.first_index_tile = index_tiles;
     chunk_tiles += divide_up(table.count / Kernel::kChunk * table.width.value(), kLanes);
+    index_tiles += divide_up(table.count * table.width.value(), kLanes);
     most_indices = std::max(most_indices, table.count);
   }
+  const bool sparse = units > kSparse * terms + kUnitsToSpareLaunch * stream.limits.resident_items;
   const DeviceList<ChunkedTable> list(stream, tiled.entries);
-  Kernel kernel{list, group_by_row(stream, tiled.entries, list), tile};
+  Kernel kernel{list, group_by_row(stream, tiled.entries, list, !sparse), tile};
+  const auto run = [&](typename Kernel::Job job, uint32_t tiles) {
+    kernel.job = job;
+    launch(stream, tiles, kernel);
+  };
   if (most_indices >= kMinIndicesToChunk) {
     using Sum = typename Kernel::Sum;
     kernel.chunk_sums = stream.workspace->scratch(int64_t(chunk_tiles) * kLanes * sizeof(Sum) / 4)
                             .template as<Sum>();
-    kernel.chunks_only = true;
-    launch(stream, chunk_tiles, kernel);
-    kernel.chunks_only = false;
+    run(Kernel::kSumChunks, chunk_tiles);
   }
-  launch(stream, tiled.tiles, kernel);
+  run(Kernel::kFillRows, tiled.tiles);
+  if (sparse) run(Kernel::kSumRuns, index_tiles);
 }
 
 }  // namespace fbgemm_xpu

@@ -11,10 +11,17 @@ namespace fbgemm_xpu {
 template <class T, class Unit>
 struct AddedSegments {
   static constexpr bool kValueLoops = true;
-  static constexpr uint32_t kTermsAtOnce = 4;
+  static constexpr uint32_t kKnown = 2, kTermsAtOnce = 4;
 
+  // A selected segment.
+  struct Term {
+    uint32_t start, length;
+  };
+
+  // Few segments have more terms than are looked up once for all their elements.
   struct Source {
-    uint32_t begin, end;   // of `order`
+    std::array<Term, kKnown> known;
+    uint32_t begin, end;   // the others, in `order`
     uint32_t group_start;  // the group's first selected segment
     uint32_t start, length;
   };
@@ -34,38 +41,48 @@ struct AddedSegments {
     const auto [group, index] = choices.divide(segment);
     const auto [begin, end] = groups.ranges[index];
     const uint32_t from = start(segment), to = start(segment + 1);
-    const Source source{begin, end, group * selected_in_group, from, to - from};
+    Source source{{}, begin, end, group * selected_in_group, from, to - from};
+    if (begin < end) source.known = terms<kKnown>(source, begin);
+    source.begin += kKnown;
     if (from == to) value(source, from);  // checks that its terms are empty too
     return {from, to, source, true};
   }
 
   Unit value(Source source, uint32_t position) const {
-    const uint32_t offset = position - source.start;
     UnitSum<T, Unit> sum;
+    add(sum, source.known, position - source.start);
 #pragma unroll 1
-    for (uint32_t at = source.begin; at < source.end; at += kTermsAtOnce) {
-      uint32_t froms[kTermsAtOnce], tos[kTermsAtOnce];
-#pragma unroll
-      for (uint32_t i = 0; i < kTermsAtOnce; ++i) {
-        const uint32_t term =
-            source.group_start + groups.order[std::min(at + i, source.end - 1)].value;
-        froms[i] = in(selected_ends.start(term)), tos[i] = in(selected_ends.end(term));
-      }
-      Unit terms[kTermsAtOnce] = {};
-      bool all_fit = true;
-#pragma unroll
-      for (uint32_t i = 0; i < kTermsAtOnce; ++i) {
-        const bool fits =
-            (froms[i] <= tos[i]) & (tos[i] <= in(in.rows())) & (tos[i] - froms[i] <= source.length);
-        if (fits & (at + i < source.end) & (offset < tos[i] - froms[i]))
-          terms[i] = selected[froms[i] + offset];
-        all_fit &= fits;
-      }
-#pragma unroll
-      for (const Unit term : terms) sum.add(term);
-      if (!all_fit) fault.raise();
-    }
+    for (uint32_t at = source.begin; at < source.end; at += kTermsAtOnce)
+      add(sum, terms<kTermsAtOnce>(source, at), position - source.start);
     return sum.rounded();
+  }
+
+  // Those past the last, and invalid ones, are empty.
+  template <uint32_t kCount>
+  std::array<Term, kCount> terms(const Source& source, uint32_t at) const {
+    const auto loaded = load_batch<kCount>(at, source.end, 1, [&](uint32_t each) {
+      const uint32_t term = source.group_start + groups.order[each].value;
+      return std::array{in(selected_ends.start(term)), in(selected_ends.end(term))};
+    });
+    bool all_fit = true;
+    const auto terms = tabulate<kCount>([&](uint32_t i) {
+      const auto [from, to] = loaded[i];
+      const bool fits = (from <= to) & (to <= in(in.rows())) & (to - from <= source.length);
+      all_fit &= fits;
+      return Term{from, fits & (at + i < source.end) ? to - from : 0};
+    });
+    if (!all_fit) fault.raise();
+    return terms;
+  }
+
+  template <size_t kCount>
+  void add(UnitSum<T, Unit>& sum, const std::array<Term, kCount>& terms, uint32_t offset) const {
+    Unit units[kCount] = {};
+#pragma unroll
+    for (uint32_t i = 0; i < kCount; ++i)
+      if (offset < terms[i].length) units[i] = selected[terms[i].start + offset];
+#pragma unroll
+    for (const Unit unit : units) sum.add(unit);
   }
 };
 

@@ -9,9 +9,9 @@
 
 namespace fbgemm_xpu {
 
-template <class T>
+template <class T, uint32_t kPerLane>
 struct InvertPermute {
-  static constexpr uint32_t kPerLane = 8, kStep = kLanes * kPerLane;
+  static constexpr uint32_t kStep = kLanes * kPerLane;
 
   const T* permute;
   T* inverse;
@@ -58,7 +58,7 @@ struct InvertPermute {
   }
 };
 
-template <class T>
+template <class T, uint32_t kPerLane>
 void invert_in_passes(const Stream& stream, Buffer permute, Buffer inverse) {
   // Shares of the cache: an output up to the first needs no passes; a window takes the second.
   constexpr uint64_t kFitsPercent = 70, kWindowPercent = 55;
@@ -70,11 +70,11 @@ void invert_in_passes(const Stream& stream, Buffer permute, Buffer inverse) {
   const uint64_t percent = uint64_t(size) * sizeof(T) * 100 / (stream.limits.cache_bytes + 1);
   const uint64_t wanted = percent < kFitsPercent ? 1 : percent / kWindowPercent + 1;
   const uint32_t window = divide_up(size, wanted * sizeof(T) <= kMaxBytesRead ? wanted : 1);
-  const uint32_t tile = InvertPermute<T>::kStep * (window < size ? kStepsPerSample : 1);
+  const uint32_t tile = InvertPermute<T, kPerLane>::kStep * (window < size ? kStepsPerSample : 1);
   for (uint32_t start = 0; start < size; start += window)
     launch(stream, divide_up(size, tile),
-           InvertPermute<T>{permute.as<T>(), inverse.as<T>(), size, tile, start, window,
-                            stream.fault});
+           InvertPermute<T, kPerLane>{permute.as<T>(), inverse.as<T>(), size, tile, start, window,
+                                      stream.fault});
 }
 
 }  // namespace fbgemm_xpu

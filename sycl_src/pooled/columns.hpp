@@ -2,7 +2,8 @@
 // columns for each lane. A lane finds its columns' source once, and then walks down the band.
 //
 // The widths of features are on the device, so the kernel chooses its unit: quads if the whole tile
-// is aligned at both ends, and otherwise four passes of single elements.
+// is aligned at both ends, and otherwise four passes of single elements. On a small input, each of
+// those passes has a sub-group of its own.
 //
 // `Map` describes the operator:
 //   Target<T> target(SubGroup, uint32_t tile) const;
@@ -17,7 +18,7 @@
 
 namespace fbgemm_xpu {
 
-inline constexpr uint32_t kTileColumns = 4 * kLanes;
+inline constexpr uint32_t kPasses = 4, kTileColumns = kPasses * kLanes;
 
 template <class T>
 struct Target {
@@ -40,15 +41,17 @@ struct MoveColumns {
   Map map;
   uint32_t rows, band;
   Divisor tiles;  // in a band
+  bool split;
 
   void operator()(SubGroup group) const {
-    const auto [band_number, tile] = tiles.divide(group.index);
+    const auto [band_number, tile] = tiles.divide(split ? group.index / kPasses : group.index);
     const uint32_t from = band_number * band, to = std::min(from + band, rows);
     const Target<T> target = map.target(group, tile);
-    if (move<Quad<T>, kBatch>(group, target, target.first_column, from, to)) return;
-    const uint32_t end = std::min(target.first_column + kTileColumns, target.width);
+    if (!split && move<Quad<T>, kBatch>(group, target, target.first_column, from, to)) return;
+    const uint32_t start = target.first_column + (split ? group.index % kPasses * kLanes : 0),
+                   end = std::min(start + (split ? kLanes : kTileColumns), target.width);
 #pragma unroll 1
-    for (uint32_t first = target.first_column; first < end; first += kLanes)
+    for (uint32_t first = start; first < end; first += kLanes)
       move<T, 2 * kBatch>(group, target, first, from, to);
   }
 
@@ -117,7 +120,9 @@ void move_columns(const Stream& stream, const Map& map, uint32_t rows, uint32_t 
   const uint32_t to_fill = rows * tiles / (kWaves * stream.limits.resident_items / kLanes);
   const uint32_t band =
       std::clamp(to_fill / Kernel::kBatch * Kernel::kBatch, Kernel::kBatch, longest_band);
-  launch(stream, divide_up(rows, band) * tiles, Kernel{map, rows, band, Divisor(tiles)});
+  const uint32_t count = divide_up(rows, band) * tiles;
+  const bool split = count <= stream.limits.resident_items / kLanes / kPasses / 2;
+  launch(stream, split ? count * kPasses : count, Kernel{map, rows, band, Divisor(tiles), split});
 }
 
 }  // namespace fbgemm_xpu

@@ -27,6 +27,8 @@ enum Move : uint32_t { kFromTensor, kToTensor, kFromColumn, kToColumn, kLength, 
 void regroup(const Stream& stream, Buffer moves, bool reverse, uint32_t rows,
              const std::vector<Pooled>& inputs, const std::vector<Pooled>& outputs);
 
-void upload(const Stream& stream, const std::vector<int32_t>& words, Buffer target);
+// Fills three tensors in turn, for the launches of one.
+void upload(const Stream& stream, const std::vector<int32_t>& words, Buffer first, Buffer second,
+            Buffer third);
 
 }  // namespace fbgemm_xpu::kernels

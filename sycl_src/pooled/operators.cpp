@@ -135,14 +135,13 @@ std::tuple<Tensor, Tensor, Tensor, Sizes> regroup_arguments(const Call& call, Te
     }
   }
 
-  const auto upload = [&](const Words& words, Shape shape) {
-    const Tensor tensor = call.output(ScalarType::Int, shape);
-    kernels::upload(call.stream(), words, buffer(tensor));
-    return tensor;
-  };
-  return {upload(moves, {count, kernels::kMoveSize}), upload(input_widths, {std::ssize(keys)}),
-          upload(output_widths, {std::ssize(groups)}),
-          Sizes(output_widths.begin(), output_widths.end())};
+  const Tensor permutes = call.output(ScalarType::Int, {count, kernels::kMoveSize}),
+               in_shapes = call.output(ScalarType::Int, {std::ssize(keys)}),
+               out_shapes = call.output(ScalarType::Int, {std::ssize(groups)});
+  for (const Words* widths : {&input_widths, &output_widths})
+    moves.insert(moves.end(), widths->begin(), widths->end());
+  kernels::upload(call.stream(), moves, buffer(permutes), buffer(in_shapes), buffer(out_shapes));
+  return {permutes, in_shapes, out_shapes, Sizes(output_widths.begin(), output_widths.end())};
 }
 FBGEMM_XPU_OPERATOR(
     regroup_arguments,

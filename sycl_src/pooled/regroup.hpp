@@ -20,7 +20,7 @@ struct RegroupedFeatures {
     uint32_t tensor, column, length;
   };
 
-  DeviceList<DeviceMatrix> matrices;  // the outputs, and then the inputs
+  DeviceList<DeviceMatrix, 8> matrices;  // the outputs, and then the inputs
   uint32_t outputs;
   const uint32_t* moves;
   uint32_t count, reverse;

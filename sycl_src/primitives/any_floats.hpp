@@ -8,15 +8,6 @@ namespace fbgemm_xpu {
 
 using Floats4 = std::array<float, 4>;
 
-// Adds two arrays, element by element.
-struct ElementSums {
-  template <size_t kCount>
-  std::array<float, kCount> operator()(const std::array<float, kCount>& one,
-                                       const std::array<float, kCount>& other) const {
-    return tabulate<kCount>([&](uint32_t i) { return one[i] + other[i]; });
-  }
-};
-
 class AnyFloats {
  public:
   AnyFloats() = default;

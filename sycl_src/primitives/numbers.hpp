@@ -56,6 +56,15 @@ auto tabulate(auto element) {
   return elements;
 }
 
+// Adds two arrays, element by element.
+struct ElementSums {
+  template <class T, size_t kCount>
+  std::array<T, kCount> operator()(const std::array<T, kCount>& one,
+                                   const std::array<T, kCount>& other) const {
+    return tabulate<kCount>([&](uint32_t i) { return one[i] + other[i]; });
+  }
+};
+
 template <class T, class Unit>
 Widened<T, Unit> widen(Unit unit) {
   constexpr uint32_t kCount = sizeof(Unit) / sizeof(T);

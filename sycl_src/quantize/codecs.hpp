@@ -26,9 +26,14 @@ struct Fp8 : kernels::Fp8Format {
     return (((exponent - least) << mantissa_bits) + steps) & 0xff | bits_of(value) >> 31 << 7;
   }
 
+  // For a code in the top byte, as if the exponent had a float's bias.
+  float unscaled(int32_t word) const {
+    return sycl::bit_cast<float>(word >> (8 - exponent_bits) &
+                                 (1u << 31 | 0x7f << (16 + exponent_bits)));
+  }
+
   float decode(uint32_t code) const {
-    const uint32_t bits = (code & 0x80) << 24 | (code & 0x7f) << (16 + exponent_bits);
-    return sycl::bit_cast<float>(bits) * power_of_two(254 - exponent_bias);
+    return unscaled(code << 24) * power_of_two(254 - exponent_bias);
   }
 };
 

@@ -31,6 +31,12 @@ struct Convert {
   Result* results;
   uint32_t size;
   Conversion conversion;
+  bool aligned;
+
+  void operator()(SubGroup group) const {
+    const bool whole = size % 4 == 0 || (group.index + 1) * kTile <= size / 4;
+    aligned&& whole ? run<true>(group) : run<false>(group);
+  }
 
   template <bool kAligned>
   void run(SubGroup group) const {
@@ -48,10 +54,10 @@ struct Convert {
 
 template <class T, class Conversion>
 void convert(const Stream& stream, Conversion conversion, Buffer values, Buffer results) {
-  using Body = Convert<T, Conversion>;
-  const Body body{values.as<T>(), results.as<typename Body::Result>(), values.size, conversion};
-  launch_aligned_or_not(stream, divide_up(values.size, 4 * Body::kTile), body,
-                        holds_quads(body.values, values.size));
+  using Kernel = Convert<T, Conversion>;
+  launch(stream, divide_up(values.size, 4 * Kernel::kTile),
+         Kernel{values.as<T>(), results.as<typename Kernel::Result>(), values.size, conversion,
+                holds_quads(values.as<T>(), 0)});
 }
 
 }  // namespace fbgemm_xpu

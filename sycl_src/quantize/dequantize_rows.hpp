@@ -76,8 +76,10 @@ void dequantize_rows_as(const Stream& stream, const kernels::RowFormat& format, 
                   scale_at + both - 4,
                   Divisor(items),
                   decoder};
-  launch_aligned_or_not(stream, divide_up(rows * items, kLanes), body,
-                        holds_quads(body.input, format.row_bytes));
+  const uint32_t count = divide_up(rows * items, kLanes);
+  holds_quads(body.input, format.row_bytes)
+      ? launch(stream, count, WithAlignment<Body, true>{body})
+      : launch(stream, count, WithAlignment<Body, false>{body});
 }
 
 }  // namespace fbgemm_xpu

@@ -43,11 +43,4 @@ struct WithAlignment {
   void operator()(SubGroup group) const { body.template run<kAligned>(group); }
 };
 
-// Runs `body.run<aligned>(SubGroup)`.
-template <class Body>
-void launch_aligned_or_not(const Stream& stream, uint32_t count, const Body& body, bool aligned) {
-  aligned ? launch(stream, count, WithAlignment<Body, true>{body})
-          : launch(stream, count, WithAlignment<Body, false>{body});
-}
-
 }  // namespace fbgemm_xpu

@@ -1,5 +1,6 @@
 // The rows of a tensor, for `scan`. A row that ends with its total has one more sum than terms.
 #pragma once
+#include "primitives/batches.hpp"
 #include "primitives/numbers.hpp"
 #include "primitives/scan.hpp"
 
@@ -29,11 +30,38 @@ struct TensorRows {
   uint32_t count() const { return rows; }
   uint32_t longest() const { return first.size; }
 
-  void with_row(uint32_t number, auto body) const {
+  void with_row(uint32_t number, auto body) const { body(row(number)); }
+
+  TensorRow<T> row(uint32_t number) const {
     TensorRow<T> row = first;
     row.terms += number * row.terms_in_row, row.sums += number * row.size;
     if (row.terms_in_row == 0) row.terms = row.sums, row.terms_in_row = 1;
-    body(row);
+    return row;
+  }
+};
+
+// For rows of which several fit a sub-group. It scans across them, and takes off what came before
+// each.
+template <class T>
+struct ScanTinyRows {
+  static constexpr uint32_t kSteps = 4;
+
+  TensorRows<T> rows;
+  Divisor size;
+  uint32_t in_step;  // rows
+
+  void operator()(SubGroup group) const {
+    const auto [own, index] = size.divide(group.lane);
+    const uint32_t first = group.index * kSteps * in_step + own;
+    const auto terms = load_batch<kSteps>(first, rows.count(), in_step,
+                                          [&](uint32_t row) { return rows.row(row).term(index); });
+#pragma unroll
+    for (uint32_t i = 0; i < kSteps; ++i) {
+      const SumOf<T> before = group.running_sum(terms[i]) - terms[i],
+                     before_row = group.from_lane(group.lane - index, before);
+      if (own < in_step && first + i * in_step < rows.count())
+        rows.row(first + i * in_step).store(index, before - before_row, terms[i]);
+    }
   }
 };
 
