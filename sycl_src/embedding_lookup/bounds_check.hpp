@@ -128,14 +128,17 @@ struct SettleBounds {
 inline void check_bounds(const Stream& stream, BoundsCheck kernel) {
   constexpr uint32_t kLeastForGroup = BoundsCheck::kBatch / 2 * kGroupSize;
   const uint32_t ids = kernel.features.id_count, bags = kernel.features.bag_count;
-  // A member that is alone with many features would take them in turn.
+  // A member takes its features in turn, so it should have few.
   if (ids > 2 * BoundsCheck::kBatchAlone * kGroupSize || bags > 2 * kLeastForGroup ||
       kernel.features.count > 8 * WorkGroup::kMembers) {
     const auto groups_for = [&](uint32_t count) {
       return std::clamp(divide_up(count, kLeastForGroup), 1u,
                         stream.limits.resident_items / kGroupSize);
     };
-    kernel.id_groups = groups_for(ids), kernel.offset_groups = groups_for(bags);
+    kernel.id_groups =
+        std::max(groups_for(ids),
+                 std::min(kernel.features.count / WorkGroup::kMembers, divide_up(ids, kGroupSize)));
+    kernel.offset_groups = groups_for(bags);
     kernel.ids_for_member = divide_up(ids, kernel.id_groups * kGroupSize) * kLanes;
     kernel.bags_for_group = divide_up(bags, kernel.offset_groups);
     const uint32_t groups = kernel.id_groups + kernel.offset_groups;

@@ -212,29 +212,37 @@ struct Pool {
   }
 };
 
-// As many as it can stage. But if the device has room for a work-group on each bag, and a sub-group
-// would need a few rounds of loads for most, it keeps only those that take it two.
-template <class Sum>
-uint32_t ids_for_sub_group(const DeviceLimits& limits, uint32_t bags, uint32_t ids,
-                           uint32_t width) {
-  const uint32_t teams =
-      kLanes / std::bit_ceil(std::clamp(divide_up(width, Sum::kForLane), 2u, kLanes));
-  const uint32_t two_rounds = 2 * Sum::kBatch * teams;
-  return bags <= limits.resident_items / kGroupSize / 2 && ids / bags > two_rounds
-             ? two_rounds
-             : StagedIds::kSize;
-}
+struct Portions {
+  uint32_t own_ids, bags_for_group;
+};
 
-// A sub-group takes as many bags as it can usually stage at once, unless the device would idle. It
-// takes fewer of wide rows, so that the rows in flight are of few tables and meet in the cache.
-inline uint32_t bags_for_group(const DeviceLimits& limits, uint32_t bags, uint32_t ids,
-                               uint32_t row_bytes, uint32_t own_ids) {
+// `width` is the mean.
+template <class Format>
+Portions portions(const DeviceLimits& limits, uint32_t bags, uint32_t ids, uint32_t width) {
+  using Sum = RowSum<Format>;
+  constexpr uint32_t kFewRounds = 4;  // of loads, which take as long as a sub-group's start
   const uint32_t sub_groups = limits.resident_items / kLanes, length = std::max(ids / bags, 1u);
-  if (length > own_ids) return 1;
+  const uint32_t lanes = divide_up(width, Sum::kForLane),
+                 teams = kLanes / std::bit_ceil(std::clamp(lanes, 2u, kLanes));
+
+  // Bags of more than two rounds get a work-group each, if the device has room for that.
+  const uint32_t two_rounds = 2 * Sum::kBatch * teams;
+  if (length > two_rounds && bags <= sub_groups / WorkGroup::kMembers / 2) return {two_rounds, 1};
+  if (length > StagedIds::kSize) return {StagedIds::kSize, 1};
+
+  // A sub-group takes as many bags as it can usually stage at once. It takes fewer of wide rows, so
+  // that the rows in flight are of few tables and meet in the cache.
+  const uint32_t row_bytes = divide_up(width, Format::kElements) * sizeof(typename Format::Piece);
   const uint32_t most_ids = std::clamp<uint64_t>(8 * limits.cache_bytes / sub_groups / row_bytes,
                                                  kLanes / 2, StagedIds::kSize * 3 / 4);
-  const uint32_t wanted = std::min(most_ids / length, bags / divide_up(sub_groups, 8));
-  return std::bit_floor(std::clamp(wanted, 1u, kLanes)) * WorkGroup::kMembers;
+  // And fewer again to fill the device, or a part of it if they are quickly done.
+  const uint32_t quick = kFewRounds * teams * (length == 1 ? Sum::kBatch : 1) /
+                         divide_up(length, Sum::kBatch) / divide_up(lanes, kLanes);
+  const uint32_t to_fill =
+      std::max(bags / sub_groups, std::min(bags / divide_up(sub_groups, 8), quick));
+  return {StagedIds::kSize,
+          std::bit_floor(std::clamp(std::min(most_ids / length, to_fill), 1u, kLanes)) *
+              WorkGroup::kMembers};
 }
 
 // `formats` is null for training, whose widths are multiples of four and whose rows are packed.
@@ -247,12 +255,9 @@ void pool(const Stream& stream, const kernels::Lookup& lookup, Format format,
 
   const uint32_t mean_width =
       layout.pooled() ? divide_up(lookup.width, layout.features.count) : lookup.width;
-  const uint32_t row_bytes =
-      divide_up(mean_width, Format::kElements) * sizeof(typename Format::Piece);
-  const uint32_t ids = layout.features.id_count,
-                 own_ids = ids_for_sub_group<RowSum<Format>>(stream.limits, bags, ids, mean_width);
-  const Shares shares(layout, bags_for_group(stream.limits, bags, ids, row_bytes, own_ids),
-                      own_ids);
+  const auto [own_ids, bags_for_group] =
+      portions<Format>(stream.limits, bags, layout.features.id_count, mean_width);
+  const Shares shares(layout, bags_for_group, own_ids);
   launch_work_groups(stream, shares.count(),
                      Pool<Format>{.layout = layout,
                                   .format = format,

@@ -18,7 +18,7 @@ struct ChunkedTable : DeviceTable {
 template <class T, class Unit>
 struct AddRows {
   using Sum = UnitSum<T, Unit>;
-  static constexpr uint32_t kChunk = 32, kTermsAtOnce = 4;
+  static constexpr uint32_t kChunk = 16, kTermsAtOnce = 8, kSumsAtOnce = sizeof(Sum) > 16 ? 4 : 8;
 
   DeviceList<ChunkedTable> tables;
   IndexGroups groups;
@@ -85,7 +85,7 @@ struct AddRows {
     if (chunk_sums && first_chunk < end_chunk) {
       add_terms(sum, table, begin, table.first_index + first_chunk * kChunk, column);
       const Sum* const own = chunk_sums + size_t(table.first_chunk_tile) * kLanes + column;
-#pragma unroll kTermsAtOnce
+#pragma unroll kSumsAtOnce
       for (uint32_t chunk = first_chunk; chunk < end_chunk; ++chunk)
         sum.add(own[chunk * table.width.value()]);
       begin = table.first_index + end_chunk * kChunk;
@@ -108,15 +108,9 @@ struct AddRows {
 
   void add_terms(Sum& sum, const DeviceTable& table, uint32_t begin, uint32_t end,
                  uint32_t column) const {
-#pragma unroll 1
-    for (; begin < end; begin += kTermsAtOnce) {
-      Unit terms[kTermsAtOnce];
-#pragma unroll
-      for (uint32_t i = 0; i < kTermsAtOnce; ++i)
-        terms[i] = term(table, std::min(begin + i, end - 1), column);
-#pragma unroll
-      for (uint32_t i = 0; i < kTermsAtOnce; ++i) sum.add(begin + i < end ? terms[i] : Unit{});
-    }
+    fold_in_batches<kTermsAtOnce>(
+        begin, end, 1, [&](uint32_t at) { return term(table, at, column); }, Unit{},
+        [&](Unit unit) { sum.add(unit); });
   }
 
   Unit term(const DeviceTable& table, uint32_t grouped, uint32_t column) const {
@@ -128,7 +122,7 @@ struct AddRows {
 template <class T, class Unit>
 void add_rows_as(const Stream& stream, const std::vector<kernels::Table>& tables) {
   using Kernel = AddRows<T, Unit>;
-  constexpr uint32_t kMinIndicesToChunk = 1024;  // with fewer, no row can take long
+  constexpr uint32_t kFewIndices = 512;  // with no more, no row can take long
   constexpr uint64_t kSparse = 4, kUnitsToSpareLaunch = 8;
 
   // A lane sums its units one after another. It takes several only if most have few terms, and
@@ -156,7 +150,7 @@ void add_rows_as(const Stream& stream, const std::vector<kernels::Table>& tables
     kernel.job = job;
     launch(stream, tiles, kernel);
   };
-  if (most_indices >= kMinIndicesToChunk) {
+  if (most_indices > kFewIndices) {
     using Sum = typename Kernel::Sum;
     kernel.chunk_sums = stream.workspace->scratch(int64_t(chunk_tiles) * kLanes * sizeof(Sum) / 4)
                             .template as<Sum>();

@@ -5,7 +5,6 @@
 #include <bit>
 
 #include "jagged_dense/kernels.hpp"
-#include "primitives/batches.hpp"
 #include "primitives/divisor.hpp"
 #include "primitives/lists.hpp"
 #include "primitives/numbers.hpp"
@@ -87,8 +86,17 @@ struct MultiplyLists {
                          SumOf<T>(factors.right[i % kColumns]), sums[i]);
       });
     };
-    fold_in_batches<kBatch>(member, both_jagged ? extent.kept : width, 1 << team_bits, load,
-                            Factors{}, add);
+    // The last terms go singly: a test for each term of a batch would keep its loads apart.
+    const uint32_t terms = both_jagged ? extent.kept : width, team = 1 << team_bits;
+    uint32_t term = member;
+#pragma unroll 1
+    for (; term + (kBatch - 1) * team < terms; term += kBatch * team) {
+      const auto batch = tabulate<kBatch>([&](uint32_t i) { return load(term + i * team); });
+#pragma unroll
+      for (const Factors& factors : batch) add(factors);
+    }
+#pragma unroll 1
+    for (; kBatch > 1 && term < terms; term += team) add(load(term));
     return sums;
   }
 };

@@ -32,68 +32,89 @@ struct IndexGroups {
 };
 
 // One launch, for small input. A work-group owns as many rows of a table as it has work-items. Its
-// members each count in a share of all that table's indices, and then go back to place their finds.
+// members each sift a share of all that table's indices for those rows, count their finds, and then
+// place them in order.
 template <class List>
 struct GroupByCounting {
-  static constexpr uint32_t kRows = kGroupSize, kRowBits = std::countr_zero(kRows), kBatch = 16;
-  static constexpr uint32_t kMostIndices = 128 * kGroupSize;
-  using Shared = std::array<std::array<uint32_t, kRows>, WorkGroup::kMembers>;
+  static constexpr uint32_t kRows = kGroupSize, kRowBits = std::countr_zero(kRows), kBatch = 12;
+  static constexpr uint32_t kMostIndices = 128 * kGroupSize, kMostFinds = 512;
+  using Counts = std::array<std::array<uint32_t, kRows>, WorkGroup::kMembers>;
+
+  struct Shared {
+    Counts counts;
+    uint16_t finds[WorkGroup::kMembers][kMostFinds];  // their numbers in the table
+  };
 
   DeviceList<List> lists;
   IndexGroups groups;
   Divisor parts;  // work-groups for each table
   Fault fault;
 
-  void operator()(WorkGroup group, Shared& counts) const {
+  void operator()(WorkGroup group, Shared& shared) const {
     const auto [table, part] = parts.divide(group.index);
     const IndexList list = lists[table];
     const uint32_t first_row = part * kRows, share = divide_up(list.count, kGroupSize) * kLanes;
     if (first_row >= list.rows) return;
-    const uint32_t from = group.member * share, to = std::min(from + share, list.count);
-    uint32_t* const own = counts[group.member].data();
+    const uint32_t from = std::min(group.member * share, list.count),
+                   to = std::min(from + share, list.count);
+    uint32_t* const counts = shared.counts[group.member].data();
+    uint16_t* const finds = shared.finds[group.member];
 #pragma unroll
-    for (uint32_t row = 0; row < kRows; row += kLanes) own[row + group.lane] = 0;
-    sycl::group_barrier(group.lanes);
-
-    // A step is one index for each lane. Lane b keeps a bit for each step of batch b with a find.
+    for (uint32_t row = 0; row < kRows; row += kLanes) counts[row + group.lane] = 0;
     const auto row_at = [&](uint32_t at) {
       return list.row(list.indices.low_word(at)) - first_row;
     };
-    uint32_t smaller = 0, finds = 0;
+    const auto [smaller, found] = sift(group, from, to, row_at, finds);
+
+    // With too many finds to list, it goes through its whole share again.
+    const auto each_find = [&, found = found](auto body) {
+      const uint32_t size = found <= kMostFinds ? found : to - from;
 #pragma unroll 1
-    for (uint32_t batch = 0, at = from; at < to; ++batch, at += kBatch * kLanes) {
-      const auto rows = load_batch<kBatch>(at + group.lane, to, kLanes, row_at);
-      uint32_t steps = 0;
-#pragma unroll
-      for (uint32_t i = 0; i < kBatch; ++i) {
-        const bool inside = at + i * kLanes + group.lane < to, found = inside & (rows[i] < kRows);
-        smaller += inside & (int32_t(rows[i]) < 0), steps |= found << i;
-        if (found) ++LocalCounter(own[rows[i]]);
+      for (uint32_t first = 0; first < size; first += kLanes) {
+        const uint32_t own = std::min(first + group.lane, size - 1);
+        const uint32_t at = found <= kMostFinds ? finds[own] : from + own, row = row_at(at);
+        body(at, row, first + group.lane < size && row < kRows);
       }
-      steps = group.unite(steps);
-      if (group.lane == batch) finds = steps;
-    }
+    };
+    each_find([&](uint32_t at, uint32_t row, bool is_find) {
+      if (list.indices[at] >= list.rows) fault.raise();
+      if (is_find) ++LocalCounter(counts[row]);
+    });
     const IndexGroups::Range range =
-        place_rows(group, counts, list.first_index + group.total(smaller));
+        place_rows(group, shared.counts, list.first_index + group.total(smaller));
     if (groups.ranges && first_row + group.item() < list.rows)
       groups.ranges[list.first_row + first_row + group.item()] = range;
-
-#pragma unroll 1
-    for (uint32_t batch = 0; from + batch * kBatch * kLanes < to; ++batch)
-      for (uint32_t steps = group.from_lane(batch, finds); steps; steps &= steps - 1) {
-        const uint32_t at = from + (batch * kBatch + __builtin_ctz(steps)) * kLanes + group.lane;
-        const uint32_t index = list.indices[at], row = row_at(at);
-        const bool found = at < to && row < kRows;
-        const uint32_t place =
-            count_in_turn(group, own[row % kRows], lanes_alike<kRowBits>(group, row, kRows, found));
-        if (!found) continue;
-        if (index >= list.rows) fault.raise();
+    each_find([&](uint32_t at, uint32_t row, bool is_find) {
+      const uint32_t place = count_in_turn(group, counts[row % kRows],
+                                           lanes_alike<kRowBits>(group, row, kRows, is_find));
+      if (is_find)
         store_whole(groups.order[place], {list.first_row + first_row + row, list.first_index + at});
+    });
+  }
+
+  // Returns how many of the lane's indices name earlier rows, and the number of finds.
+  static std::pair<uint32_t, uint32_t> sift(SubGroup group, uint32_t from, uint32_t to, auto row_at,
+                                            uint16_t* finds) {
+    uint32_t smaller = 0, found = 0;
+#pragma unroll 1
+    for (; from < to; from += kBatch * kLanes) {
+      const auto rows = load_batch<kBatch>(from + group.lane, to, kLanes, row_at);
+#pragma unroll
+      for (uint32_t i = 0; i < kBatch; ++i) {
+        const uint32_t at = from + i * kLanes + group.lane;
+        const bool is_find = (at < to) & (rows[i] < kRows);
+        const uint32_t votes = group.vote(is_find),
+                       place = found + __builtin_popcount(votes & group.up_to_lane()) - 1;
+        if (is_find & (place < kMostFinds)) finds[place] = at;
+        smaller += (at < to) & (int32_t(rows[i]) < 0), found += __builtin_popcount(votes);
       }
+    }
+    sycl::group_barrier(group.lanes);
+    return {smaller, found};
   }
 
   // Turns the members' counts into places, from `start`. Returns the range of the work-item's row.
-  static IndexGroups::Range place_rows(const WorkGroup& group, Shared& counts, uint32_t start) {
+  static IndexGroups::Range place_rows(const WorkGroup& group, Counts& counts, uint32_t start) {
     uint32_t count = 0;
 #pragma unroll
     for (const auto& member : counts) count += member[group.item()];

@@ -1,4 +1,4 @@
-// The scan of a row that is too long for the cache, which reads it once.
+// The scan of a long row, which reads it once.
 //
 // A work-group keeps its chunk in registers. It posts the chunk's total, looks back over the posts
 // of earlier chunks to the nearest that covers all before it, and then posts such a sum itself.
