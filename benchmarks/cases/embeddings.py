@@ -202,7 +202,8 @@ def _variable_batch(features: int, batch: int) -> Case:
         first_of_ranks = torch.nn.functional.pad(sizes.cumsum(1), (1, 0)).int()
         blocks, columns = offsets_of(sizes.T.flatten() * 64).long(), torch.arange(features + 1) * 64
         layout = offsets_of(sizes.sum(1)).int(), first_of_ranks, blocks, columns.int()
-        return *(each.to(device) for each in layout), -1, False, batch // 4, 20, int(sizes.sum())
+        limits = batch // 4, 32 - features.bit_length(), int(sizes.sum())
+        return *(each.to(device) for each in layout), -1, False, *limits
 
     return Case("generate_vbe_metadata", f"T={features} B={batch} on 8 ranks", arguments)
 

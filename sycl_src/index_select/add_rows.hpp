@@ -2,7 +2,8 @@
 // so there are no atomics and no launch to zero it.
 //
 // A row that is selected very often would hold its lanes up. So a first launch sums each chunk of
-// the grouped indices that lies within one row, and the row reads those sums instead.
+// the grouped indices that lies within one row, and the row reads those sums instead. Each further
+// launch folds 16 such sums into the first of them.
 //
 // If few rows of large tables are selected, it is faster to zero all and then visit only those.
 #pragma once
@@ -18,12 +19,14 @@ struct ChunkedTable : DeviceTable {
 template <class T, class Unit>
 struct AddRows {
   using Sum = UnitSum<T, Unit>;
-  static constexpr uint32_t kChunk = 16, kTermsAtOnce = 8, kSumsAtOnce = sizeof(Sum) > 16 ? 4 : 8;
+  static constexpr uint32_t kChunk = 16, kFoldBits = 4, kTermsAtOnce = 8,
+                            kSumsAtOnce = sizeof(Sum) > 16 ? 4 : 8;
 
   DeviceList<ChunkedTable> tables;
   IndexGroups groups;
   uint32_t tile;
   Sum* chunk_sums = nullptr;
+  uint32_t span_bits = 0;  // the latest launch that sums chunks spans 2^span_bits of them
   enum Job { kSumChunks, kFillRows, kSumRuns } job = kFillRows;
 
   void operator()(SubGroup group) const {
@@ -84,10 +87,7 @@ struct AddRows {
     Sum sum;
     if (chunk_sums && first_chunk < end_chunk) {
       add_terms(sum, table, begin, table.first_index + first_chunk * kChunk, column);
-      const Sum* const own = chunk_sums + size_t(table.first_chunk_tile) * kLanes + column;
-#pragma unroll kSumsAtOnce
-      for (uint32_t chunk = first_chunk; chunk < end_chunk; ++chunk)
-        sum.add(own[chunk * table.width.value()]);
+      add_chunks(sum, table, first_chunk, end_chunk, span_bits, column);
       begin = table.first_index + end_chunk * kChunk;
     }
     add_terms(sum, table, begin, end, column);
@@ -98,12 +98,32 @@ struct AddRows {
     const ChunkedTable table = tables.covering(group, group.index, &ChunkedTable::first_chunk_tile);
     const auto [chunk, column] =
         table.width.divide((group.index - table.first_chunk_tile) * kLanes + group.lane);
-    if (chunk >= table.count / kChunk) return;
-    const uint32_t begin = table.first_index + chunk * kChunk;
-    if (groups.order[begin].key != groups.order[begin + kChunk - 1].key) return;
+    const uint32_t span = 1 << span_bits;
+    if (chunk & (span - 1) || chunk + span > table.count / kChunk) return;
+    const uint32_t begin = table.first_index + chunk * kChunk, end = begin + span * kChunk;
+    if (groups.order[begin].key != groups.order[end - 1].key) return;
     Sum sum;
-    add_terms(sum, table, begin, begin + kChunk, column);
+    span_bits ? add_chunks(sum, table, chunk, chunk + span, span_bits - kFoldBits, column)
+              : add_terms(sum, table, begin, end, column);
     chunk_sums[size_t(group.index) * kLanes + group.lane] = sum;
+  }
+
+  // Each step is the largest aligned span that fits, up to 2^top_bits.
+  void add_chunks(Sum& sum, const ChunkedTable& table, uint32_t chunk, uint32_t end,
+                  uint32_t top_bits, uint32_t column) const {
+    const Sum* const own = chunk_sums + size_t(table.first_chunk_tile) * kLanes + column;
+#pragma unroll 1
+    while (chunk < end) {
+      const auto chunks = tabulate<kSumsAtOnce>([&](uint32_t) {
+        const uint32_t bits =
+            std::min(__builtin_ctz(chunk | 1 << top_bits), 31 - __builtin_clz(end - chunk | 1));
+        return std::exchange(chunk, std::min(chunk + (1 << bits / kFoldBits * kFoldBits), end));
+      });
+      const auto sums = tabulate<kSumsAtOnce>(
+          [&](uint32_t i) { return own[std::min(chunks[i], end - 1) * table.width.value()]; });
+#pragma unroll
+      for (uint32_t i = 0; i < kSumsAtOnce; ++i) sum.add(chunks[i] < end ? sums[i] : Sum{});
+    }
   }
 
   void add_terms(Sum& sum, const DeviceTable& table, uint32_t begin, uint32_t end,
@@ -122,7 +142,7 @@ struct AddRows {
 template <class T, class Unit>
 void add_rows_as(const Stream& stream, const std::vector<kernels::Table>& tables) {
   using Kernel = AddRows<T, Unit>;
-  constexpr uint32_t kFewIndices = 512;  // with no more, no row can take long
+  constexpr uint32_t kFewIndices = 512, kFewSums = 256;  // with no more, no row can take long
   constexpr uint64_t kSparse = 4, kUnitsToSpareLaunch = 8;
 
   // A lane sums its units one after another. It takes several only if most have few terms, and
@@ -154,7 +174,10 @@ void add_rows_as(const Stream& stream, const std::vector<kernels::Table>& tables
     using Sum = typename Kernel::Sum;
     kernel.chunk_sums = stream.workspace->scratch(int64_t(chunk_tiles) * kLanes * sizeof(Sum) / 4)
                             .template as<Sum>();
-    run(Kernel::kSumChunks, chunk_tiles);
+    for (;; kernel.span_bits += Kernel::kFoldBits) {
+      run(Kernel::kSumChunks, chunk_tiles);
+      if (most_indices / Kernel::kChunk >> kernel.span_bits <= kFewSums) break;
+    }
   }
   run(Kernel::kFillRows, tiled.tiles);
   if (sparse) run(Kernel::kSumRuns, index_tiles);

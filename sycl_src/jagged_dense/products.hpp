@@ -105,7 +105,7 @@ template <class T, uint32_t kColumns>
 void multiply_lists_as(const Stream& stream, const kernels::ListProducts& products,
                        Buffer results) {
   using Kernel = MultiplyLists<T, kColumns>;
-  constexpr uint32_t kTeamIfTransposed = 4, kLeastTerms = 4;
+  constexpr uint32_t kTeamIfTransposed = 4, kLeastTerms = 4, kMostTerms = 32;
   const Lists lists(products.offsets, products.rows, products.max_length);
   const bool both_jagged = products.form == products.kJagged,
              transposed = products.form == products.kTransposed;
@@ -121,7 +121,8 @@ void multiply_lists_as(const Stream& stream, const kernels::ListProducts& produc
   const uint32_t most = (both_jagged ? longest : products.width) / kLeastTerms;
   // The terms of a transposed matrix are neighbours in memory, so a team reads them together.
   const uint32_t wanted =
-      std::max(spare / down / 2, transposed && products.width >= kLanes ? kTeamIfTransposed : 1);
+      std::max({spare / down / 2, transposed && products.width >= kLanes ? kTeamIfTransposed : 1,
+                both_jagged ? longest / kMostTerms : 1});
   const uint32_t team = std::bit_floor(std::clamp(std::min(wanted, most), 1u, kLanes));
   const uint32_t sub_groups = divide_up(count * down * across, kLanes / team);
   launch(

@@ -1,9 +1,9 @@
-// Moves columns between matrices. A sub-group owns a tile of the output: a band of rows, and four
-// columns for each lane. A lane finds its columns' source once, and then walks down the band.
+// Moves columns between matrices. Four sub-groups own a tile of the output: a band of rows, and
+// four columns for each lane. A lane finds its columns' source once, and then walks down the band.
 //
-// The widths of features are on the device, so the kernel chooses its unit: quads if the whole tile
-// is aligned at both ends, and otherwise four passes of single elements. On a small input, each of
-// those passes has a sub-group of its own.
+// The widths of features are on the device, so the kernel chooses its unit. If the whole tile is
+// aligned at both ends, each sub-group takes a quarter of the rows, in quads. Otherwise it takes a
+// quarter of the columns, in single elements.
 //
 // `Map` describes the operator:
 //   Target<T> target(SubGroup, uint32_t tile) const;
@@ -18,7 +18,7 @@
 
 namespace fbgemm_xpu {
 
-inline constexpr uint32_t kPasses = 4, kTileColumns = kPasses * kLanes;
+inline constexpr uint32_t kQuarters = 4, kTileColumns = kQuarters * kLanes;
 
 template <class T>
 struct Target {
@@ -41,20 +41,23 @@ struct MoveColumns {
   Map map;
   uint32_t rows, band;
   Divisor tiles;  // in a band
-  bool split;
+  bool tries_quads;
 
   void operator()(SubGroup group) const {
-    const auto [band_number, tile] = tiles.divide(split ? group.index / kPasses : group.index);
-    const uint32_t from = band_number * band, to = std::min(from + band, rows);
+    const auto [band_number, tile] = tiles.divide(group.index / kQuarters);
+    const uint32_t quarter = group.index % kQuarters;
+    const auto row_at = [&, start = band_number * band](uint32_t quarters) {
+      return std::min(start + quarters * (band / kQuarters), rows);
+    };
     const Target<T> target = map.target(group, tile);
-    if (!split && move<Quad<T>, kBatch>(group, target, target.first_column, from, to)) return;
-    const uint32_t start = target.first_column + (split ? group.index % kPasses * kLanes : 0),
-                   end = std::min(start + (split ? kLanes : kTileColumns), target.width);
-#pragma unroll 1
-    for (uint32_t first = start; first < end; first += kLanes)
-      move<T, 2 * kBatch>(group, target, first, from, to);
+    if (tries_quads && move<Quad<T>, kBatch>(group, target, target.first_column, row_at(quarter),
+                                             row_at(quarter + 1)))
+      return;
+    if (const uint32_t first = target.first_column + quarter * kLanes; first < target.width)
+      move<T, 2 * kBatch>(group, target, first, row_at(0), row_at(kQuarters));
   }
 
+  // Whether it could, which does not depend on the rows.
   template <class Unit, uint32_t kRows>
   bool move(SubGroup group, Target<T> target, uint32_t first, uint32_t from, uint32_t to) const {
     constexpr uint32_t kCount = sizeof(Unit) / sizeof(T);
@@ -82,7 +85,7 @@ struct MoveColumns {
       if (group.vote(source.next != kNowhere)) {
         constexpr uint32_t kSums = 4;
 #pragma unroll 1
-        for (; from < to; from += kSums) {
+        do {
           std::array<UnitSum<T, Unit>, kSums> sums;
           for (Source<T> term = source;; term = find(term.next)) {
             if (group.vote(!is_aligned(term))) return false;
@@ -96,7 +99,7 @@ struct MoveColumns {
 #pragma unroll
           for (uint32_t i = 0; i < kSums; ++i)
             if (own == column && from + i < to) place(from + i) = sums[i].rounded();
-        }
+        } while ((from += kSums) < to);
         return true;
       }
 
@@ -111,18 +114,21 @@ struct MoveColumns {
   }
 };
 
-// Bands grow, up to `longest_band`, once the launch fills the device.
+// A sub-group's rows of quads grow, up to `most_rows`, once the launch fills the device. On a tiny
+// input, a try with quads would cost more than it can save.
 template <class T, class Map>
 void move_columns(const Stream& stream, const Map& map, uint32_t rows, uint32_t tiles,
-                  uint32_t longest_band) {
+                  uint32_t most_rows) {
   using Kernel = MoveColumns<T, Map>;
   constexpr uint32_t kWaves = 2;
-  const uint32_t to_fill = rows * tiles / (kWaves * stream.limits.resident_items / kLanes);
-  const uint32_t band =
-      std::clamp(to_fill / Kernel::kBatch * Kernel::kBatch, Kernel::kBatch, longest_band);
-  const uint32_t count = divide_up(rows, band) * tiles;
-  const bool split = count <= stream.limits.resident_items / kLanes / kPasses / 2;
-  launch(stream, split ? count * kPasses : count, Kernel{map, rows, band, Divisor(tiles), split});
+  const uint32_t sub_groups = stream.limits.resident_items / kLanes,
+                 to_fill = rows * tiles / (kWaves * sub_groups);
+  const bool is_tiny = divide_up(rows, Kernel::kBatch) * tiles * kQuarters <= sub_groups / 2;
+  const uint32_t band = is_tiny ? Kernel::kBatch
+                                : kQuarters * std::clamp(to_fill / Kernel::kBatch * Kernel::kBatch,
+                                                         Kernel::kBatch, most_rows);
+  launch(stream, divide_up(rows, band) * tiles * kQuarters,
+         Kernel{map, rows, band, Divisor(tiles), !is_tiny});
 }
 
 }  // namespace fbgemm_xpu
