@@ -52,6 +52,8 @@ struct Unpadded : LeafSegments {
 
 template <class T, class Unit, uint32_t kTerms>
 struct Combined : LeafSegments {
+  static constexpr bool kValueComputes = true;
+
   const Unit* values;
   std::array<const Unit*, kTerms> dense;
   bool multiply;

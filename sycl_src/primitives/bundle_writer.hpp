@@ -26,8 +26,9 @@ struct BundleWriter {
   using Source = decltype(std::declval<Segments>().describe(0).source);
 
   // A row is one element for each lane. A step loads all its rows before it stores the first.
-  static constexpr bool kSlow = requires { Segments::kValueLoops; },
-                        kFree = requires { Segments::kValueReadsNothing; };
+  static constexpr bool kSlow = requires { Segments::kValueLoops; }, kFree = requires {
+    Segments::kValueReadsNothing;
+  }, kComputes = requires { Segments::kValueComputes; };
   static constexpr bool kWide = sizeof(T) > 8;
   static constexpr uint32_t kRowsOfShort = kSlow   ? 1
                                            : kWide ? 4
@@ -35,7 +36,7 @@ struct BundleWriter {
                             kRowsOfLong = kSlow   ? 1
                                           : kWide ? 4
                                                   : 8;
-  static constexpr uint32_t kLongSegment = 8 * kLanes, kTiny = 4;
+  static constexpr uint32_t kLongSegment = 8 * kLanes, kTiny = 4, kFewRows = 2;
 
   SubGroup group;
   const Segments& segments;
@@ -48,7 +49,10 @@ struct BundleWriter {
       return write_own(from, to);
     const uint32_t first = group.count(own.end <= from), last = group.count(own.end < to);
     const uint32_t zeroed = group.vote(!own.valid || own.padding);
-    if (!zeroed && to - from < (last - first) * kLongSegment) return write_together(from, to);
+    if constexpr (kComputes)
+      if (!zeroed && to - from <= kFewRows * kLanes) return write_together<kFewRows>(from, to);
+    if (!zeroed && to - from < (last - first) * kLongSegment)
+      return write_together<kRowsOfShort>(from, to);
 #pragma unroll 1
     for (uint32_t owner = first; owner <= last; ++owner) {
       const uint32_t stop = std::min(to, group.from_lane(owner, own.end));
@@ -76,6 +80,7 @@ struct BundleWriter {
 
   // Short segments share rows. A bit marks where each begins, so an element finds its own by
   // counting the bits up to its lane.
+  template <uint32_t kRows>
   void write_together(uint32_t from, uint32_t to) const {
     const bool empty = own.start == own.end;
     const uint32_t start = empty ? kMaxElements : own.start, up_to_lane = group.up_to_lane();
@@ -83,7 +88,7 @@ struct BundleWriter {
     if (!empty) scratch[rank] = own.source;
     sycl::group_barrier(group.lanes);
 
-    in_steps<kRowsOfShort>(from, to, [&](Step step) {
+    in_steps<kRows>(from, to, [&](Step step) {
       const uint32_t mark = start < step.to ? start - step.from : kMaxElements;
       return [&, mark, owner = group.count(start < step.from) - 1](uint32_t row) mutable {
         const uint32_t lane = mark - row * kLanes;

@@ -15,6 +15,7 @@
 //   T value(Source source, uint32_t position) const;  // only asked within a valid segment
 //   static constexpr bool kValueLoops = true;         // optional: calls of `value` cannot overlap
 //   static constexpr bool kValueReadsNothing = true;  // optional
+//   static constexpr bool kValueComputes = true;      // optional: many instructions for each
 // Starts, ends and positions refer to the output. They are checked here, so they may be anything.
 #pragma once
 #include <algorithm>
@@ -107,8 +108,11 @@ void segmented_copy(const Stream& stream, const Segments& segments, Buffer outpu
   const uint32_t size = output.size, count = segments.count();
   if (size == 0 && count == 0) return;
   const uint32_t half_device = stream.limits.resident_items / kLanes / 2;
+  // Where the device has a lane for about each element, the wait is for one lane's instructions.
   const uint32_t share =
-      std::clamp(divide_up(size / half_device, kMinShare) * kMinShare, kMinShare, kMaxShare);
+      Writer::kComputes && size <= 2 * half_device * kLanes
+          ? kLanes
+          : std::clamp(divide_up(size / half_device, kMinShare) * kMinShare, kMinShare, kMaxShare);
   const uint32_t bundle_size =
       std::clamp<uint64_t>(uint64_t(share) * count / std::max(size, 1u), 1, kLanes);
   const uint32_t bundles = std::max(divide_up(count, bundle_size), 1u);
