@@ -12,6 +12,6 @@ def main() -> int:
     assert spec is not None
     sys.modules[spec.name] = importlib.util.module_from_spec(spec)
 
-    from fbgemm_xpu_jit import cli
+    from fbgemm_xpu_jit.commands import cli
 
     return cli.main()

@@ -33,7 +33,7 @@ def one_process(name: str) -> dict[str, float]:
 
 def edits() -> dict[str, float]:
     import fbgemm_xpu_jit
-    from fbgemm_xpu_jit.notebook import sycl
+    from fbgemm_xpu_jit.editing.notebook import sycl
 
     permute = torch.tensor([1, 2, 0], device="xpu")
 

@@ -5,15 +5,16 @@ import warnings
 
 import torch
 
-from . import emulator, reloading
+from . import emulator
+from .building.libraries import SOURCE_ROOT
+from .building.target import Target
+from .dispatch.faults import check
+from .dispatch.registry import operators
+from .editing import reloading
+from .editing.notebook import load_ipython_extension, unload_ipython_extension
+from .editing.reloading import edit_sources, reload
 from .errors import SetupError, SourceError, require_linux
-from .faults import check
-from .libraries import SOURCE_ROOT
-from .notebook import load_ipython_extension, unload_ipython_extension
-from .registry import operators
-from .reloading import edit_sources, reload
-from .target import Target
-from .torchrec_support import enable_torchrec
+from .torchrec.edits import enable_torchrec
 
 __all__ = [
     "SOURCE_ROOT",

@@ -13,12 +13,12 @@ from typing import Any
 import torch
 from torch.xpu._utils import _get_device_index
 
-from . import libraries
-from .cache import T, obtain, open_library
+from .building import libraries
+from .building.cache import T, obtain, open_library
+from .building.folders import logged_search
+from .building.target import Target
+from .building.toolchain import Compiler, find_compiler
 from .errors import SetupError
-from .folders import logged_search
-from .target import Target
-from .toolchain import Compiler, find_compiler
 
 _DEVICES = 2
 _library: ctypes.CDLL

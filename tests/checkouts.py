@@ -5,9 +5,10 @@ import shutil
 from pathlib import Path
 from unittest import mock
 
-from fbgemm_xpu_jit import emulator, libraries, store
-from fbgemm_xpu_jit.cache import obtain
-from fbgemm_xpu_jit.folders import cache_dir
+from fbgemm_xpu_jit import emulator
+from fbgemm_xpu_jit.building import libraries, store
+from fbgemm_xpu_jit.building.cache import obtain
+from fbgemm_xpu_jit.building.folders import cache_dir
 
 from .processes import ROOT
 

@@ -12,9 +12,10 @@ import pytest
 import torch
 import zstandard
 
-from fbgemm_xpu_jit import emulator, libraries
-from fbgemm_xpu_jit.cache import build_name, obtain
-from fbgemm_xpu_jit.target import Target
+from fbgemm_xpu_jit import emulator
+from fbgemm_xpu_jit.building import libraries
+from fbgemm_xpu_jit.building.cache import build_name, obtain
+from fbgemm_xpu_jit.building.target import Target
 
 from .checkouts import SCALE, edit, libraries_in
 from .processes import command, finish, python, script, start_python, wait_until
@@ -231,7 +232,7 @@ def test_the_key_follows_contents_flags_target_and_torch(checkout, monkeypatch):
     assert_new(emulator.start())
     monkeypatch.setenv("FBGEMM_XPU_JIT_SANITIZE", "1")
     assert_new()
-    monkeypatch.setattr("fbgemm_xpu_jit.target.DEVICE_FLAGS", ["-O0"])
+    monkeypatch.setattr("fbgemm_xpu_jit.building.target.DEVICE_FLAGS", ["-O0"])
     assert_new()
     monkeypatch.setattr(torch, "__version__", "2.99.0")
     assert_new()

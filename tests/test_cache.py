@@ -9,7 +9,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from fbgemm_xpu_jit import SetupError, store
+from fbgemm_xpu_jit import SetupError
+from fbgemm_xpu_jit.building import store
 
 from .checkouts import SCALE, libraries_in, with_scale_built
 from .processes import command, finish, python, start_command, start_python

@@ -5,7 +5,8 @@ import re
 
 import pytest
 
-from fbgemm_xpu_jit import SetupError, driver_cache
+from fbgemm_xpu_jit import SetupError
+from fbgemm_xpu_jit.commands import driver_cache
 
 from .checkouts import edit
 from .processes import COMMAND, command, finish, script, start

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import fbgemm_xpu_jit
-from fbgemm_xpu_jit import unsupported
+from fbgemm_xpu_jit.dispatch import unsupported
 
 from .device import assert_same, busy
 

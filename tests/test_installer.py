@@ -11,7 +11,7 @@ import threading
 
 import pytest
 
-from fbgemm_xpu_jit import toolchain
+from fbgemm_xpu_jit.building import toolchain
 
 from .processes import COMMAND, finish, start, start_command
 

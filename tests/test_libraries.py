@@ -7,7 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fbgemm_xpu_jit import SourceError, libraries
+from fbgemm_xpu_jit import SourceError
+from fbgemm_xpu_jit.building import libraries
 
 HEADERS = ["one/a.hpp", "one/deep/b.inc", "two/a.hpp", "two/c.h", "d.hpp"]
 SPELLINGS = ['#include "{from_root}"', "#include <{from_root}>", ' #  include"{relative}" // why']

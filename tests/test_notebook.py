@@ -9,7 +9,7 @@ import nbformat
 import pytest
 from nbclient import NotebookClient
 
-from fbgemm_xpu_jit import libraries
+from fbgemm_xpu_jit.building import libraries
 
 from .checkouts import edit, with_built, with_scale_built
 from .processes import ROOT

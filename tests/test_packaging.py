@@ -58,7 +58,7 @@ def test_installs_and_runs(project, tmp_path, form):
         f"import site, sys; sys.path[:] = [p for p in sys.path if p != {str(ROOT)!r}]",
         f"site.addsitedir({str(site)!r})",
         INVERT_WORKS,
-        "print(fbgemm_xpu_jit.libraries.SOURCE_ROOT)",
+        "print(fbgemm_xpu_jit.SOURCE_ROOT)",
         cwd=tmp_path,
     )
     expected = project if form == "editable" else site / "fbgemm_xpu_jit"

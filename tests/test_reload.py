@@ -119,7 +119,7 @@ def test_a_composition_is_added_edited_and_removed(editing):
         """
         script, values = tree / "scale/compositions.py", torch.ones(1, device="xpu")
         text = (
-            "import torch; from fbgemm_xpu_jit.declarations import composition\\n"
+            "import torch; from fbgemm_xpu_jit.dispatch.declarations import composition\\n"
             "@composition('(Tensor values) -> Tensor')\\n"
             "def grow(values): return values * torch.ops.fbgemm.scale(values.detach(), {})"
         )

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from fbgemm_xpu_jit import libraries
+from fbgemm_xpu_jit.building import libraries
 
 from .processes import INVERT_WORKS, finish, start, start_python
 

@@ -4,7 +4,8 @@ import re
 
 import pytest
 
-from fbgemm_xpu_jit import SetupError, toolchain
+from fbgemm_xpu_jit import SetupError
+from fbgemm_xpu_jit.building import toolchain
 
 from .processes import python, script
 

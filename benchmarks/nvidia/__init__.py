@@ -10,9 +10,10 @@ from pathlib import Path
 warnings.filterwarnings("ignore", "fbgemm_xpu_jit registered nothing")
 warnings.filterwarnings("ignore", "(?s).*Overriding a previously registered kernel")
 
-from fbgemm_xpu_jit import faults, libraries, registry  # noqa: E402
-from fbgemm_xpu_jit.cache import open_library  # noqa: E402
-from fbgemm_xpu_jit.declarations import Operator, declared  # noqa: E402
+from fbgemm_xpu_jit.building import libraries  # noqa: E402
+from fbgemm_xpu_jit.building.cache import open_library  # noqa: E402
+from fbgemm_xpu_jit.dispatch import faults, registry  # noqa: E402
+from fbgemm_xpu_jit.dispatch.declarations import Operator, declared  # noqa: E402
 
 from .compile import ensure_built  # noqa: E402
 

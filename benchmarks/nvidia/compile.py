@@ -7,9 +7,9 @@ from pathlib import Path
 
 import torch
 
-from fbgemm_xpu_jit.libraries import Library
-from fbgemm_xpu_jit.target import DEVICE_FLAGS, HOST_FLAGS
-from fbgemm_xpu_jit.toolchain import find_compiler
+from fbgemm_xpu_jit.building.libraries import Library
+from fbgemm_xpu_jit.building.target import DEVICE_FLAGS, HOST_FLAGS
+from fbgemm_xpu_jit.building.toolchain import find_compiler
 
 _HERE = Path(__file__).resolve().parent
 _OUTPUT = _HERE.parent.parent / "build/nvidia"

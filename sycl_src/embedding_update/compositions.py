@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from fbgemm_xpu_jit import unsupported
-from fbgemm_xpu_jit.autograd import once
-from fbgemm_xpu_jit.declarations import Composition, composition
+from fbgemm_xpu_jit.dispatch import unsupported
+from fbgemm_xpu_jit.dispatch.autograd import once
+from fbgemm_xpu_jit.dispatch.declarations import Composition, composition
 
 ops = torch.ops.fbgemm
 

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fbgemm_xpu_jit.declarations import composition
+from fbgemm_xpu_jit.dispatch.declarations import composition
 
 ops = torch.ops.fbgemm
 Offsets = list[Tensor]

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fbgemm_xpu_jit.autograd import Formula, Forward, once
+from fbgemm_xpu_jit.dispatch.autograd import Formula, Forward, once
 
 
 def stacked_jagged_2d_to_dense(

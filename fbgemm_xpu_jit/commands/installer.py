@@ -4,9 +4,9 @@ import asyncio
 import shutil
 from pathlib import Path
 
-from .errors import SetupError
-from .folders import installed_copies, lock
-from .toolchain import Version, location_problem, wanted_version
+from ..building.folders import installed_copies, lock
+from ..building.toolchain import Version, location_problem, wanted_version
+from ..errors import SetupError
 
 _CHANNEL = "conda-forge"
 _PACKAGE = "dpcpp_impl_linux-64"

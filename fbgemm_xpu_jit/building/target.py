@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import torch
 
-from .errors import SetupError
+from ..errors import SetupError
 from .sanitizer import requested_flags
 from .toolchain import Compiler
 

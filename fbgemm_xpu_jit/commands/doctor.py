@@ -14,10 +14,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import driver_cache, store
-from .errors import SetupError
-from .folders import cache_dir, writable_ancestor
-from .trust import require_private, require_private_folder
+from ..building import store
+from ..building.folders import cache_dir, writable_ancestor
+from ..building.trust import require_private, require_private_folder
+from ..errors import SetupError
+from . import driver_cache
 
 _OLDEST_TORCH, _OLDEST_GCC = "2.11", 11
 _PROBE_SECONDS = 900  # it may have to build
@@ -108,7 +109,7 @@ def _fbgemm() -> str:
 
 
 def _host_compiler() -> str:
-    from .toolchain import HOST_COMPILER_FIX, find_host_compiler
+    from ..building.toolchain import HOST_COMPILER_FIX, find_host_compiler
 
     path = find_host_compiler()
     answer = subprocess.run([path, "-dumpversion"], capture_output=True, text=True).stdout.strip()
@@ -121,7 +122,7 @@ def _host_compiler() -> str:
 def _icpx() -> str:
     import torch
 
-    from .toolchain import INSTALL_FIX, find_compiler, wanted_version
+    from ..building.toolchain import INSTALL_FIX, find_compiler, wanted_version
 
     compiler = find_compiler()
     if not (version := compiler.version()):
@@ -133,8 +134,8 @@ def _icpx() -> str:
 
 
 def _device_code() -> str:
-    from .target import Target
-    from .toolchain import find_ocloc
+    from ..building.target import Target
+    from ..building.toolchain import find_ocloc
 
     target = Target()
     code = "SPIR-V" + ", sanitized" * bool(target.sanitizer)

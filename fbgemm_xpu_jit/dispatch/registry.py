@@ -7,9 +7,9 @@ from collections.abc import Mapping
 
 import torch
 
+from ..errors import SetupError, SourceError
 from . import scripts
 from .declarations import Operator, signature
-from .errors import SetupError, SourceError
 
 # The first build of each operator. The dispatcher calls it, and it forwards to the newest.
 _registered: dict[str, Operator] = {}

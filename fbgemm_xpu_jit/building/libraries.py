@@ -11,9 +11,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from .errors import SourceError
+from ..errors import SourceError
 
-_PACKAGE = Path(__file__).resolve().parent
+_PACKAGE = Path(__file__).resolve().parent.parent
 # A wheel has the sources inside the package; a checkout has them beside it.
 SOURCE_ROOT = (_PACKAGE if (_PACKAGE / "sycl_src").is_dir() else _PACKAGE.parent) / "sycl_src"
 CELL_FILE = "cell/cell.sycl"

@@ -5,13 +5,14 @@ import threading
 import time
 from pathlib import Path
 
-from . import faults, libraries, registry, sanitizer, unsupported
-from .cache import obtain, open_library
-from .errors import SetupError
-from .libraries import Cell, Library
+from ..building import libraries, sanitizer
+from ..building.cache import obtain, open_library
+from ..building.libraries import Cell, Library
+from ..building.target import Target
+from ..dispatch import faults, registry, unsupported
+from ..errors import SetupError
 from .loaded import Loaded, checked, newest_definitions
 from .report import Change, Report, changed_files
-from .target import Target
 
 NO_DEVICE_FIX = (
     "Install an XPU build of torch for an Intel GPU. Without one, call fbgemm_xpu_jit.emulate() or "

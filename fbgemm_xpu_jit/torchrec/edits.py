@@ -3,7 +3,7 @@
 import functools
 import importlib
 
-from .errors import SetupError
+from ..errors import SetupError
 from .patching import Edit, MisfitError, edited_functions
 
 _RELEASES = "1.8.", "1.9."

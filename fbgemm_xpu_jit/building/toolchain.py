@@ -9,7 +9,7 @@ from pathlib import Path
 
 import torch
 
-from .errors import SetupError
+from ..errors import SetupError
 from .folders import installed_copies
 
 Version = tuple[int, int]

@@ -4,8 +4,8 @@ import os
 
 import torch
 
-from .errors import SetupError
-from .frontend import in_notebook
+from ..errors import SetupError
+from ..frontend import in_notebook
 
 _FLAGS = (
     *("-Xarch_device", "-fsanitize=address", "-g"),

@@ -3,8 +3,8 @@
 import re
 from pathlib import Path
 
+from ..errors import SetupError, SourceError
 from .diagnostics import subject
-from .errors import SetupError, SourceError
 from .libraries import Library, host_units_with_kernels
 
 

@@ -11,8 +11,8 @@ from typing import Any
 
 import torch
 
-from .errors import SourceError
-from .libraries import SCRIPTS, Library
+from ..building.libraries import SCRIPTS, Library
+from ..errors import SourceError
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import platformdirs
 
-from .errors import SetupError
+from ..errors import SetupError
 from .trust import require_private_folder
 
 SEARCH_LOG = "fbgemm_xpu_jit.log"

@@ -5,9 +5,9 @@ import sys
 import time
 from typing import TYPE_CHECKING
 
+from ..building.libraries import Library
+from ..errors import SetupError, SourceError
 from . import reloading
-from .errors import SetupError, SourceError
-from .libraries import Library
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell

@@ -4,7 +4,7 @@ import re
 import shutil
 from pathlib import Path
 
-from .errors import DOCTOR_FIX, SetupError, SourceError
+from ..errors import DOCTOR_FIX, SetupError, SourceError
 from .extension import STAGED_SOURCES
 from .libraries import CELL_FILE, SOURCE_ROOT, Library
 

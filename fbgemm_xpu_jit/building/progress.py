@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 
 from tqdm import tqdm
 
-from .frontend import in_notebook
+from ..frontend import in_notebook
 
 
 class _Bar(tqdm):  # type: ignore[type-arg]

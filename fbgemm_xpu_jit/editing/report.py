@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from .libraries import Library
+from ..building.libraries import Library
 
 
 @dataclass(frozen=True)

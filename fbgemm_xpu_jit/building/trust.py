@@ -4,7 +4,7 @@ import os
 import stat
 from pathlib import Path
 
-from .errors import SetupError
+from ..errors import SetupError
 
 _ROOT = 0
 _NOBODY = 65534  # how a rootless container sees the folders of the host's root

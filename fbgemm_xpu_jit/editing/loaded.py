@@ -4,10 +4,10 @@ import ctypes
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from . import registry
-from .declarations import Operator, declared
-from .errors import SourceError
-from .libraries import Library
+from ..building.libraries import Library
+from ..dispatch import registry
+from ..dispatch.declarations import Operator, declared
+from ..errors import SourceError
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Generic, TypeVar
 
+from ..errors import SetupError
 from . import store
-from .errors import SetupError
 from .folders import cache_dir
 from .libraries import Library
 from .target import Target

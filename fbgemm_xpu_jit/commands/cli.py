@@ -10,9 +10,9 @@ import textwrap
 import time
 from collections.abc import Callable
 
-from . import store
-from .errors import SetupError, require_linux
-from .folders import cache_dir
+from ..building import store
+from ..building.folders import cache_dir
+from ..errors import SetupError, require_linux
 
 
 def main() -> int:
@@ -81,8 +81,9 @@ def _build(_: argparse.Namespace) -> None:
     """Fill the cache, which needs no GPU. TORCH_XPU_ARCH_LIST also compiles ahead of time."""
     import torch
 
-    from . import cache, emulator, libraries
-    from .target import Target
+    from .. import emulator
+    from ..building import cache, libraries
+    from ..building.target import Target
 
     target = Target() if torch.version.xpu else emulator.build()
     for built in cache.obtain([libraries.runtime(), *libraries.families()], target, str):
@@ -113,7 +114,8 @@ def _clean_cache(arguments: argparse.Namespace) -> None:
 
 def _install_compiler(arguments: argparse.Namespace) -> None:
     """Download Intel's SYCL compiler, under Intel's licence, unless a usable one is found."""
-    from . import installer, toolchain
+    from ..building import toolchain
+    from . import installer
 
     if not arguments.force:
         with contextlib.suppress(SetupError):

@@ -8,8 +8,8 @@ import os
 import re
 from pathlib import Path
 
-from .errors import SetupError
-from .folders import writable_ancestor
+from ..building.folders import writable_ancestor
+from ..errors import SetupError
 
 _FIRST_BUILD_WITH_CACHE = 29138  # release 24.13
 _RECOMPILES = "so the driver compiles each kernel again in every process."

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import loky
 
+from ..errors import DOCTOR_FIX, SetupError
 from . import diagnostics, store
-from .errors import DOCTOR_FIX, SetupError
 from .extension import compile_library
 from .folders import logged_search
 from .libraries import Library

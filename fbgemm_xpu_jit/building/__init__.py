@@ -1,0 +1,1 @@
+"""From sources to libraries in the cache."""

@@ -1,0 +1,1 @@
+"""The `fbgemm-xpu-jit` command."""

@@ -1,0 +1,1 @@
+"""From a library to operators in torch's dispatcher."""

@@ -1,0 +1,1 @@
+"""Replaces libraries in a running process."""

@@ -1,0 +1,1 @@
+"""Lets TorchRec use `xpu`."""
