@@ -154,7 +154,7 @@ def test_a_failed_build_gives_the_line_and_the_log(checkout):
     edit(kernel, "* factor", "* misspelt")
     output = python(SCALE, cwd=checkout, status=1)
     assert output.count("Traceback") == 1
-    assert re.search(rf"{re.escape(str(kernel))}:15:\d+: error: .*misspelt", output)
+    assert re.search(rf"{re.escape(str(kernel))}:12:\d+: error: .*misspelt", output)
     assert "misspelt" in Path(re.search("\nLog: (.*)", output)[1]).read_text()
     assert not libraries_in(checkout / "cache")
 

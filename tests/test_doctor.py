@@ -59,7 +59,7 @@ def test_an_fbgemm_that_crashes_an_old_gxx_and_a_shared_cache(tmp_path):
 def test_a_broken_build(checkout):
     edit(checkout / "sycl_src/scale/kernels.sycl", "* factor", "* misspelt")
     found = problems(cwd=checkout)
-    assert re.search("(?s)kernels.sycl:15:.*misspelt.*\nLog: .*\nFix: ", found["kernel"])
+    assert re.search("(?s)kernels.sycl:12:.*misspelt.*\nLog: .*\nFix: ", found["kernel"])
     assert "misspelt" in command("build", cwd=checkout, status=1)
     assert "install-compiler" in command("--help", cwd=checkout)
 

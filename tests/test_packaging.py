@@ -23,7 +23,7 @@ def project(tmp_path_factory):
     """A committed copy of the project, with its wheel and sdist in dist/."""
     root = tmp_path_factory.mktemp("packaging") / "project"
     shutil.copytree(
-        ROOT, root, ignore=shutil.ignore_patterns(".git", ".venv", "build", "dist", ".*_cache")
+        ROOT, root, ignore=shutil.ignore_patterns(".git", ".venv*", "build", "dist", ".*_cache")
     )
     identity = "-c", "user.name=test", "-c", "user.email=test@example.invalid"
     for command in ["init"], ["add", "."], [*identity, "commit", "--no-gpg-sign", "-m", "Test"]:

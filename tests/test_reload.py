@@ -213,8 +213,8 @@ def test_editing_the_runtime_loses_no_fault(editing):
     editing(
         """
         edit("scale/kernels.sycl", "float factor;", "float factor; Fault fault;")
-        edit("scale/kernels.sycl", "size, factor}", "size, factor, stream.fault}")
-        edit("scale/kernels.sycl", "if (at < size)", "fault.raise(); if (at < size)")
+        edit("scale/kernels.sycl", "factor}", "factor, stream.fault}")
+        edit("scale/kernels.sycl", "scaled[at] =", "fault.raise(); scaled[at] =")
         reload()
         scaled()
         edit("runtime/runtime.cpp", "a call was", "some call was")

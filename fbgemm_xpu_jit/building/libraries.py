@@ -129,21 +129,22 @@ def _with_includes(
     the tree, a name in angle brackets is taken for a system header.
     """
     searched = (os.environ.get(name, "") for name in ("CPATH", "CPLUS_INCLUDE_PATH"))
-    others = [*more_folders, *map(Path, filter(None, ":".join(searched).split(":")))]
-    files, unread = dict(given), list(given)
+    others = [*map(str, more_folders), *filter(None, ":".join(searched).split(":"))]
+    files, unread, tree = dict(given), list(given), str(root)
     outside: dict[str, Path] = {}
-    while unread:
+    while unread:  # on strings, because pathlib would take a third of a warm import
         including = unread.pop()
-        for bracket, name in _INCLUDE.findall(files[including]):
-            folders = [root, *others] if bracket == b'"' else [root]
-            beside = os.path.normpath(Path(including).parent / os.fsdecode(name))
-            names = [beside] * (bracket == b'"') + [os.path.normpath(os.fsdecode(name))]
-            for file, folder in itertools.product(names, folders):
+        for bracket, spelled in _INCLUDE.findall(files[including]):
+            quoted, name = bracket == b'"', os.fsdecode(spelled)
+            names = [os.path.join(os.path.dirname(including), name)] * quoted + [name]
+            folders = [tree, *others] if quoted else [tree]
+            for file, folder in itertools.product(map(os.path.normpath, names), folders):
                 if file in files:
                     break
-                if not file.startswith("../") and (path := folder / file).is_file():
+                if not file.startswith("../") and os.path.isfile(os.path.join(folder, file)):
+                    path = Path(folder, file)
                     files[file] = path.read_bytes()
                     unread.append(file)
-                    outside |= {} if folder is root else {file: path}
+                    outside |= {} if folder is tree else {file: path}
                     break
     return files, outside

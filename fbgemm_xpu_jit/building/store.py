@@ -35,7 +35,7 @@ def find(folder: Path, build_name: str) -> Path | None:
     """A whole library of that name, which no other user could have written."""
     try:
         require_private_folder(folder)
-        for path in sorted(folder.glob(f"{build_name}.*.so")):
+        for path in sorted(_builds_named(build_name, folder)):
             require_private(path)
             if path.name == _file_name(build_name, path.read_bytes()):
                 return path
@@ -99,6 +99,12 @@ def clean(folder: Path, unused_for_days: float = 0) -> list[Entry]:
             _remove(entry.path)
         (folder / SEARCH_LOG).unlink(missing_ok=True)
     return removed
+
+
+def _builds_named(build_name: str, folder: Path) -> list[Path]:
+    """A glob would compile a pattern for each library, at every import."""
+    names = os.listdir(folder)  # noqa: PTH208
+    return [folder / name for name in names if name.startswith(build_name) and name.endswith(".so")]
 
 
 def _file_name(build_name: str, contents: bytes) -> str:

@@ -19,8 +19,10 @@ struct ChunkedTable : DeviceTable {
 template <class T, class Unit>
 struct AddRows {
   using Sum = UnitSum<T, Unit>;
-  static constexpr uint32_t kChunk = 16, kFoldBits = 4, kTermsAtOnce = 8,
-                            kSumsAtOnce = sizeof(Sum) > 16 ? 4 : 8;
+  static constexpr uint32_t kChunk = 16, kFoldBits = 4;
+  // As many as fit the registers of Intel GPUs.
+  static constexpr uint32_t kTermsAtOnce = std::min<uint32_t>(128 / sizeof(Sum), 8),
+                            kSumsAtOnce = std::min<uint32_t>(64 / sizeof(Sum), 8);
 
   DeviceList<ChunkedTable> tables;
   IndexGroups groups;

@@ -52,7 +52,7 @@ struct Unpadded : LeafSegments {
 
 template <class T, class Unit, uint32_t kTerms>
 struct Combined : LeafSegments {
-  static constexpr bool kValueComputes = true;
+  static constexpr uint32_t kValueReads = 1 + kTerms;
 
   const Unit* values;
   std::array<const Unit*, kTerms> dense;

@@ -26,16 +26,16 @@ struct BundleWriter {
   using Source = decltype(std::declval<Segments>().describe(0).source);
 
   // A row is one element for each lane. A step loads all its rows before it stores the first.
-  static constexpr bool kSlow = requires { Segments::kValueLoops; }, kFree = requires {
-    Segments::kValueReadsNothing;
-  }, kComputes = requires { Segments::kValueComputes; };
-  static constexpr bool kWide = sizeof(T) > 8;
-  static constexpr uint32_t kRowsOfShort = kSlow   ? 1
-                                           : kWide ? 4
-                                                   : 5,
-                            kRowsOfLong = kSlow   ? 1
-                                          : kWide ? 4
-                                                  : 8;
+  static constexpr bool kSlow = requires { Segments::kValueLoops; }, kWide = sizeof(T) > 8;
+  static constexpr uint32_t kReads = [] {
+    if constexpr (requires { Segments::kValueReads; }) return Segments::kValueReads;
+    return 1u;
+  }();
+  static constexpr bool kFree = kReads == 0, kComputes = kReads > 1;
+  // More would not fit the registers of Intel GPUs.
+  static constexpr uint32_t kMostRows = kSlow ? 1 : 128 / (std::max(kReads, 2u) * sizeof(T));
+  static constexpr uint32_t kRowsOfShort = std::min(kMostRows, 5u),
+                            kRowsOfLong = std::min(kMostRows, 8u);
   static constexpr uint32_t kLongSegment = 8 * kLanes, kTiny = 4, kFewRows = 2;
 
   SubGroup group;
@@ -49,7 +49,7 @@ struct BundleWriter {
       return write_own(from, to);
     const uint32_t first = group.count(own.end <= from), last = group.count(own.end < to);
     const uint32_t zeroed = group.vote(!own.valid || own.padding);
-    if constexpr (kComputes)
+    if constexpr (kComputes && kFewRows < kRowsOfShort)
       if (!zeroed && to - from <= kFewRows * kLanes) return write_together<kFewRows>(from, to);
     if (!zeroed && to - from < (last - first) * kLongSegment)
       return write_together<kRowsOfShort>(from, to);

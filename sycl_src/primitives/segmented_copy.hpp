@@ -14,8 +14,7 @@
 //   Segment<Source> describe(uint32_t segment) const;
 //   T value(Source source, uint32_t position) const;  // only asked within a valid segment
 //   static constexpr bool kValueLoops = true;         // optional: calls of `value` cannot overlap
-//   static constexpr bool kValueReadsNothing = true;  // optional
-//   static constexpr bool kValueComputes = true;      // optional: many instructions for each
+//   static constexpr uint32_t kValueReads = 1;        // optional: how many elements it combines
 // Starts, ends and positions refer to the output. They are checked here, so they may be anything.
 #pragma once
 #include <algorithm>

@@ -7,7 +7,7 @@ namespace fbgemm_xpu {
 
 template <class T>
 struct Ranges {
-  static constexpr bool kValueReadsNothing = true;
+  static constexpr uint32_t kValueReads = 0;
 
   Positions offsets;
   uint32_t segments, size;
