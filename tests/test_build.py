@@ -264,6 +264,6 @@ def test_only_kernels_for_double_tensors_need_fp64():
                 at += words[at] >> 16
             doubles += [image[4 * at + 12 :].partition(b"\0")[0]] * needs_fp64
     assert doubles and all(
-        re.search(rb"\d(AddRows|AddedSegments|Combined|Multiplied)Idd|RegroupedFeaturesId", name)
+        re.search(rb"\d(AddRows|AddedSegments|Combined|Multiplied)Idd|(Features|Lists)Id", name)
         for name in doubles
     )

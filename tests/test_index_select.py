@@ -104,6 +104,7 @@ def test_every_variant(shapes, dtype, index_type, zipf):
     ("tables", "rows", "count"),
     [
         (70, 9, 20),
+        (3, 100_000, 70),
         (3, 100_000, 1500),
         (2, 500, 20_000),
         (1, 300_000, 40),
@@ -123,12 +124,19 @@ def test_many_tables_indices_or_rows(tables, rows, count):
 
 
 @pytest.mark.parametrize("count", [40, 2000, 40_000])
-def test_bad_values_are_reported_or_unused_by_a_gradient(count):
-    for bad in -1, 5, 2**32:
+@pytest.mark.parametrize("rows", [5, 1_500_000])
+def test_bad_values_are_reported_or_unused_by_a_gradient(count, rows):
+    for bad in -1, rows, 2**32:
         indices = torch.zeros(count, dtype=torch.int64)
         indices[count // 2 :] = bad
         with pytest.raises(RuntimeError, match="_group_index_add_dim0: a call was given"):
-            run("_group_index_add_dim0", [torch.ones(count, 4)] * 2, [indices] * 2, [5, 5])
+            run("_group_index_add_dim0", [torch.ones(count, 4)] * 2, [indices] * 2, [rows] * 2)
+
+
+def test_the_gradient_of_large_tables_of_which_some_have_no_index():
+    indices = [tensor([9, 2_999_999, 9]), tensor([], dtype=torch.int64), tensor([4, 0])]
+    tables = [whole(rows, 4) for rows in (3_000_000, 7, 5)]
+    assert_matches(GROUP, group, (tables, indices))
 
 
 def test_a_gradient_of_floats_is_accurate_and_repeatable():

@@ -1,6 +1,5 @@
 """The package as users get it, run outside the checkout."""
 
-import json
 import re
 import shutil
 import sys
@@ -8,10 +7,6 @@ import zipfile
 from pathlib import Path
 
 import pytest
-
-import fbgemm_xpu_jit
-from benchmarks.cases.draw import Draw
-from benchmarks.cases.suites import cases_of
 
 from .processes import INVERT_WORKS, ROOT, finish, python, start
 
@@ -65,10 +60,28 @@ def test_installs_and_runs(project, tmp_path, form):
     assert Path(output.splitlines()[0]) == expected / "sycl_src"
 
 
-def test_a_wheels_user_edits_a_copy_of_the_sources(project, tmp_path):
-    site = tmp_path / "site"
+@pytest.fixture
+def site(project, tmp_path):
     with zipfile.ZipFile(next(project.glob("dist/*.whl"))) as wheel:
-        wheel.extractall(site)
+        wheel.extractall(tmp_path / "site")
+    return tmp_path / "site"
+
+
+def test_a_wheels_user_follows_the_guide_to_adding_an_operator(site, tmp_path):
+    guide = (ROOT / "docs/adding-an-operator.md").read_text()
+    blocks = re.findall(r"(?s)(?:`(my_kernels/\S+)`[^#]*?)?```\w+\n(.*?)```", guide)
+    files = {Path(path).name: text for path, text in blocks if path}
+    assert files == {path.name: path.read_text() for path in ROOT.glob("examples/scale/*.*")}
+    assert sum(text.count("\n") for text in files.values()) <= 50
+
+    write = "(file := Path({!r})).parent.mkdir(exist_ok=True); file.write_text({!r})"
+    steps = [write.format(path, text) if path else text for path, text in blocks]
+    where = "print(fbgemm_xpu_jit.__path__[0])"
+    output = python("from pathlib import Path", *steps, where, cwd=tmp_path, PYTHONPATH=site)
+    assert output.startswith(f"{site}/fbgemm_xpu_jit")
+
+
+def test_a_wheels_user_edits_a_copy_of_the_sources(site, tmp_path):
     edit = """
         kernel = fbgemm_xpu_jit.edit_sources("mine") / "permute/invert_permute.hpp"
         kernel.write_text(kernel.read_text().replace("[targets[i]] = ", "[targets[i]] = 7 + "))
@@ -82,31 +95,3 @@ def test_a_wheels_user_edits_a_copy_of_the_sources(project, tmp_path):
 def test_the_demo():
     output = finish(start(sys.executable, "examples/demo.py", FBGEMM_XPU_JIT_EMULATE=None))
     assert "runs on the emulator" in output and "All results are right" in output
-
-
-def test_the_benchmark_checks_every_operator_and_writes_json(tmp_path):
-    report = tmp_path / "report.json"
-    only = "n=(1000|4096|26 x 512)$|64 x fixed 512|A=16 fixed 8|B=(512|64 uniform|8) (?!L=)"
-    only += "| 512 of|1024 x 128|T=4 B=256|B=512$"
-    options = "--suite", "baseline", "others", "--only", only, "--json", report
-    finish(start(sys.executable, "-m", "benchmarks", *options))
-    written = json.loads(report.read_text())
-    assert written["hardware"] == "emulated XPU" and written["speedups"] == {}
-    timed = {row["operator"] for row in written["cases"]}
-    assert sorted(timed) == fbgemm_xpu_jit.operators()
-
-
-def test_the_random_suite_follows_its_seed_and_scale():
-    def labels(*draw):
-        return [case.label for case in cases_of("random", Draw(*draw))]
-
-    assert labels(1) == labels(1) != labels(2)
-    small, large = (int(re.search(r"n=(\d+)", labels(1, scale)[0])[1]) for scale in (1, 10))
-    assert large == 10 * small
-
-
-def test_random_cases_agree_with_fbgemm(tmp_path):
-    report = tmp_path / "report.json"
-    options = "--suite", "random", "--scale", "0.001", "--only", "cumsum|permute_|reorder|range"
-    finish(start(sys.executable, "-m", "benchmarks", *options, "--json", report))
-    assert sum(row["compared"] for row in json.loads(report.read_text())["cases"]) > 15

@@ -30,6 +30,8 @@ def pooled(
         widths, order = [width] * features, torch.randperm(features).tolist()
         order += order[: features // 4 * repeats]
         if "pooled_embs" in operator:
+            # FBGEMM's CUDA kernel reads an offset for each repeat too, or else past their end.
+            widths += [0] * (len(order) - features)
             return permute_pooled_arguments(draw(batch, features * width), widths, order)
         tensors, *layout = regroup_arguments(widths, order, batch, draw)
         if operator.startswith(_MULTI):

@@ -1,4 +1,4 @@
-// The smallest family. Copy this folder into sycl_src/ to get torch.ops.fbgemm.scale.
+// The checks, the result and the schema of torch.ops.fbgemm.scale.
 #include "runtime/operator.hpp"
 #include "scale/kernels.hpp"
 

@@ -57,7 +57,7 @@ struct Pool {
   void operator()(WorkGroup group, Shared& shared) const {
     if (group.member == 0) describe(group, shared);
     sycl::group_barrier(group.all);
-    const RowTable& table = shared.table;
+    const RowTable table = group.uniform(shared.table);
     if (table.width == 0) return;
 
     const uint32_t all = shared.share.to - shared.share.from,

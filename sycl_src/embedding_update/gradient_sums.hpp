@@ -56,7 +56,8 @@ struct GradientSums {
     const auto span = [&](uint32_t chunk) {
       return 1u << std::min(__builtin_ctz(chunk) / kFoldBits * kFoldBits, top_bits);
     };
-    add_partials<kBatch>(sums, slice, next_chunk, ((end - 1) >> chunk_bits) + 1, span);
+    // One at a time: two would spill registers on Intel GPUs.
+    add_partials<1>(sums, slice, next_chunk, ((end - 1) >> chunk_bits) + 1, span);
     return sums;
   }
 

@@ -13,6 +13,15 @@ struct Prefix {
   T before, total;
 };
 
+// SYCL's own shuffle of a struct goes through memory.
+template <class T>
+T by_word(T value, auto shuffle) {
+  auto words = sycl::bit_cast<std::array<uint32_t, sizeof(T) / 4>>(value);
+#pragma unroll
+  for (uint32_t& word : words) word = shuffle(word);
+  return sycl::bit_cast<T>(words);
+}
+
 struct SubGroup {
   sycl::sub_group lanes;
   uint32_t index;  // within the launch
@@ -53,11 +62,14 @@ struct SubGroup {
 
   template <class T>
   T from_lane(uint32_t source, T value) const {
-    // Word by word: SYCL's own shuffle of a struct goes through memory.
-    auto words = sycl::bit_cast<std::array<uint32_t, sizeof(T) / 4>>(value);
-#pragma unroll
-    for (uint32_t& word : words) word = sycl::select_from_group(lanes, word, source);
-    return sycl::bit_cast<T>(words);
+    return by_word(value,
+                   [&](uint32_t word) { return sycl::select_from_group(lanes, word, source); });
+  }
+
+  // For a value that all lanes share. Told so, Intel's compiler keeps one copy instead of 32.
+  template <class T>
+  T uniform(T value) const {
+    return by_word(value, [&](uint32_t word) { return sycl::group_broadcast(lanes, word); });
   }
 
   // Combines the values of lanes that are a multiple of `step` apart, within runs of `span` lanes.
