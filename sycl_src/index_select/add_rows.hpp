@@ -21,7 +21,7 @@ struct AddRows {
   using Sum = UnitSum<T, Unit>;
   static constexpr uint32_t kChunk = 16, kFoldBits = 4;
   // As many as fit the registers of Intel GPUs.
-  static constexpr uint32_t kTermsAtOnce = std::min<uint32_t>(128 / sizeof(Sum), 8),
+  static constexpr uint32_t kTermsAtOnce = sizeof(Sum) > 16 ? 3 : 8,
                             kSumsAtOnce = std::min<uint32_t>(64 / sizeof(Sum), 8);
 
   DeviceList<ChunkedTable> tables;
