@@ -13,7 +13,7 @@ from pathlib import Path
 
 import torch
 
-_ROUNDS = 5
+_ROUNDS = 3
 _EXAMPLE = Path(__file__).resolve().parent.parent / "examples/hot_reload.ipynb"
 
 
@@ -46,6 +46,10 @@ def edits() -> dict[str, float]:
         with contextlib.suppress(fbgemm_xpu_jit.SourceError):
             save_and_run(kernel, original.replace(store, f"{store}typo + "), expected=[])
 
+    def rebuild(path: Path) -> float:
+        path.write_text(f"{path.read_text()}// edited\n")
+        return timed(fbgemm_xpu_jit.reload)
+
     cells = ("".join(cell["source"]) for cell in json.loads(_EXAMPLE.read_text())["cells"])
     cell = next(text for text in cells if text.startswith("%%sycl")).removeprefix("%%sycl\n")
     with tempfile.TemporaryDirectory() as folder:
@@ -59,6 +63,7 @@ def edits() -> dict[str, float]:
             "Undo to result": timed(lambda: save_and_run(kernel, original, [2, 0, 1])),
             "Reload with no change": timed(fbgemm_xpu_jit.reload),
             "The example's %%sycl cell": timed(lambda: sycl("", cell)),
+            "Slowest rebuild of a family": max(map(rebuild, Path(folder).glob("*/kernels.sycl"))),
         }
 
 

@@ -2,12 +2,13 @@
 //
 // A sub-group owns a few consecutive bags of one feature, and stages as many of their ids as fit.
 // Its lanes form teams that span a row. Each team sums a bag, and all share one that is much longer
-// than the others. A bag that does not fit is left to the whole work-group. Every order of addition
+// than the others. A bag that is too long is left to the whole work-group. Every order of addition
 // follows from the input alone.
 #pragma once
 #include <bit>
 
 #include "embedding_lookup/kernels.hpp"
+#include "embedding_lookup/portions.hpp"
 #include "embedding_lookup/row_sum.hpp"
 #include "embedding_lookup/shares.hpp"
 
@@ -211,39 +212,6 @@ struct Pool {
               layout.pooling == kernels::Pooling::kMean ? bag.length : 1);
   }
 };
-
-struct Portions {
-  uint32_t own_ids, bags_for_group;
-};
-
-// `width` is the mean.
-template <class Format>
-Portions portions(const DeviceLimits& limits, uint32_t bags, uint32_t ids, uint32_t width) {
-  using Sum = RowSum<Format>;
-  constexpr uint32_t kFewRounds = 4;  // of loads, which take as long as a sub-group's start
-  const uint32_t sub_groups = limits.resident_items / kLanes, length = std::max(ids / bags, 1u);
-  const uint32_t lanes = divide_up(width, Sum::kForLane),
-                 teams = kLanes / std::bit_ceil(std::clamp(lanes, 2u, kLanes));
-
-  // Bags of more than two rounds get a work-group each, if the device has room for that.
-  const uint32_t two_rounds = 2 * Sum::kBatch * teams;
-  if (length > two_rounds && bags <= sub_groups / WorkGroup::kMembers / 2) return {two_rounds, 1};
-  if (length > StagedIds::kSize) return {StagedIds::kSize, 1};
-
-  // A sub-group takes as many bags as it can usually stage at once. It takes fewer of wide rows, so
-  // that the rows in flight are of few tables and meet in the cache.
-  const uint32_t row_bytes = divide_up(width, Format::kElements) * sizeof(typename Format::Piece);
-  const uint32_t most_ids = std::clamp<uint64_t>(8 * limits.cache_bytes / sub_groups / row_bytes,
-                                                 kLanes / 2, StagedIds::kSize * 3 / 4);
-  // And fewer again to fill the device, or a part of it if they are quickly done.
-  const uint32_t quick = kFewRounds * teams * (length == 1 ? Sum::kBatch : 1) /
-                         divide_up(length, Sum::kBatch) / divide_up(lanes, kLanes);
-  const uint32_t to_fill =
-      std::max(bags / sub_groups, std::min(bags / divide_up(sub_groups, 8), quick));
-  return {StagedIds::kSize,
-          std::bit_floor(std::clamp(std::min(most_ids / length, to_fill), 1u, kLanes)) *
-              WorkGroup::kMembers};
-}
 
 // `formats` is null for training, whose widths are multiples of four and whose rows are packed.
 template <class Format>
