@@ -146,7 +146,7 @@ def test_a_library_that_needs_a_newer_libstdcxx_says_so_and_is_not_rebuilt(check
     first, second = (python(SCALE, cwd=checkout, status=1, PATH=path) for _ in range(2))
     message = "needs a newer libstdc\\+\\+ than this process has: .*GLIBCXX_3.4.99.*\nFix: "
     assert re.search(message, first) and re.search(message, second)
-    assert first.count("building") == 1 and "building" not in second
+    assert first.count(": building ") == 1 and ": building " not in second
 
 
 def test_a_failed_build_gives_the_line_and_the_log(checkout):
