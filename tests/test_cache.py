@@ -39,9 +39,9 @@ def test_a_builder_that_cannot_see_the_winners_file_loads_its_own(checkout):
     winner = with_scale_built(checkout)
     before = winner.stat().st_ino, winner.read_bytes()
     stale_listing = f"""
-        import pathlib
-        glob = pathlib.Path.glob
-        pathlib.Path.glob = lambda *args: (p for p in glob(*args) if p.name != {winner.name!r})
+        import os
+        listdir = os.listdir
+        os.listdir = lambda *args: [name for name in listdir(*args) if name != {winner.name!r}]
         """
     output = python(stale_listing, SCALE, "print(open('/proc/self/maps').read())", cwd=checkout)
     (own,) = set(libraries_in(checkout / "cache")) - {winner}
