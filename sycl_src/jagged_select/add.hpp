@@ -69,7 +69,7 @@ struct AddedSegments {
       const auto [from, to] = loaded[i];
       const bool fits = (from <= to) & (to <= in(in.rows())) & (to - from <= source.length);
       all_fit &= fits;
-      return Term{from, fits & (at + i < source.end) ? to - from : 0};
+      return Term{from, (fits & (at + i < source.end)) ? to - from : 0};
     });
     if (!all_fit) fault.raise();
     return terms;
