@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -5,6 +6,7 @@ import torch
 from hypothesis import HealthCheck, settings
 from platformdirs import user_cache_dir
 
+gc.set_threshold(100_000)  # each full pass walks all of torch's objects
 pytest.register_assert_rewrite(
     "tests.checkouts", "tests.contract", "tests.device", "tests.processes"
 )

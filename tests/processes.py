@@ -9,6 +9,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 COMMAND = Path(sys.executable).with_name("fbgemm-xpu-jit")
+# The collector takes a quarter of the time that a process needs to import torch.
+_COLLECT_RARELY = "import gc; gc.set_threshold(100_000)"
 INVERT_WORKS = """
 import torch, fbgemm_xpu_jit
 assert torch.ops.fbgemm.invert_permute(torch.tensor([1, 2, 0], device="xpu")).tolist() == [2, 0, 1]
@@ -57,7 +59,8 @@ def finish(process, status=0):
 
 
 def start_python(*parts, interpreter=sys.executable, **options):
-    return start(interpreter, "-c", "\n".join(map(textwrap.dedent, parts)), **options)
+    code = "\n".join(map(textwrap.dedent, (_COLLECT_RARELY, *parts)))
+    return start(interpreter, "-c", code, **options)
 
 
 def python(*parts, status=0, **options):

@@ -10,21 +10,22 @@ from fbgemm_xpu_jit.building import libraries
 from .processes import INVERT_WORKS, finish, start, start_python
 
 pytestmark = pytest.mark.emulator
+# The CPU driver would spend far longer optimizing the checks than these tests spend running them.
+UNOPTIMIZED = {
+    "SYCL_PROGRAM_APPEND_COMPILE_OPTIONS": "-cl-opt-disable",
+    "CL_CONFIG_CPU_O0_VECTORIZATION": "true",  # or it has no sub-groups
+}
+# These use a sub-group's ballot, which it has only when it optimizes.
+VOTING = "bucketize", "embedding_lookup", "embedding_update", "index_select"
 
 
 @pytest.mark.parametrize("family", [family.name for family in libraries.families()])
 def test_no_bad_value_makes_a_kernel_leave_its_tensors(family):
     chosen = "test_bad_values_are_reported_or_unused or stay_within_their_tensors"
-    tests = "-q", "-s", "-p", "no:cacheprovider", "-k", chosen
+    tests = f"tests/test_{family}.py", "-q", "-s", "-p", "no:cacheprovider", "-k", chosen
+    driver = {} if family in VOTING else UNOPTIMIZED
     output = finish(
-        start(
-            sys.executable,
-            "-m",
-            "pytest",
-            f"tests/test_{family}.py",
-            *tests,
-            FBGEMM_XPU_JIT_SANITIZE=1,
-        )
+        start(sys.executable, "-m", "pytest", *tests, FBGEMM_XPU_JIT_SANITIZE=1, **driver)
     )
     assert "DeviceSanitizer: ASAN" in output and "ERROR" not in output
     assert re.search(r"\d+ passed", output)
@@ -41,7 +42,7 @@ def test_a_missing_bounds_check_is_reported_with_file_and_line(tmp_path):
         fbgemm_xpu_jit.reload()
         torch.ops.fbgemm.invert_permute(torch.tensor([0, 100], device="xpu")).cpu()
         """
-    process = start_python(INVERT_WORKS, spoil, FBGEMM_XPU_JIT_SANITIZE=1)
+    process = start_python(INVERT_WORKS, spoil, FBGEMM_XPU_JIT_SANITIZE=1, **UNOPTIMIZED)
     output = "".join(process.communicate())
     line = re.match(r"line (\d+)", output)[1]
     assert process.returncode != 0
