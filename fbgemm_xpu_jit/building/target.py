@@ -62,7 +62,8 @@ class Target:
             options = f"'-device {','.join(self.architectures)} -options {_LARGE_BUFFERS}'"
             device_link += ["-Xsycl-target-backend=spir64_gen", options]
         return {
-            "host": HOST_FLAGS,
+            # Sanitized launches are too slow for the host's speed to show.
+            "host": [*HOST_FLAGS, "-Og"] if self.sanitizer else HOST_FLAGS,
             "device": [*DEVICE_FLAGS, *self.sanitizer, targets],
             "device_link": [*device_link, *self.sanitizer],
         }
