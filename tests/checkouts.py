@@ -35,6 +35,18 @@ def make_checkout(parent):
     return root
 
 
+def without_kernel(checkout):
+    """Halves a build's time. The emulator's memory is the host's, so plain C++ can do the work."""
+    (checkout / "sycl_src/scale/kernels.sycl").unlink()
+    (checkout / "sycl_src/scale/kernels.cpp").write_text("""
+        #include "scale/kernels.hpp"
+        void fbgemm_xpu::kernels::scale(const Stream&, Buffer values, float factor, Buffer scaled) {
+          *scaled.as<float>() = *values.as<float>() * factor;
+        }
+        """)
+    return checkout
+
+
 def with_built(checkout, sources):
     """Spares a test these builds. Returns the libraries' files."""
     with mock.patch.dict(os.environ, FBGEMM_XPU_JIT_CACHE_DIR=str(_SHARED_CACHE)):

@@ -17,7 +17,7 @@ from fbgemm_xpu_jit.building import libraries
 from fbgemm_xpu_jit.building.cache import build_name, obtain
 from fbgemm_xpu_jit.building.target import Target
 
-from .checkouts import SCALE, edit, libraries_in
+from .checkouts import SCALE, edit, libraries_in, without_kernel
 from .processes import command, finish, python, script, start_python, wait_until
 
 pytestmark = pytest.mark.emulator
@@ -47,7 +47,7 @@ def folders_in(cache):
 
 
 def test_eight_processes_that_start_with_no_cache_build_once(checkout):
-    cache = checkout / "not/there/yet"
+    cache = without_kernel(checkout) / "not/there/yet"
     start = "import os; os.umask(0)", SCALE
     processes = [
         start_python(*start, cwd=checkout, FBGEMM_XPU_JIT_CACHE_DIR=cache) for _ in range(8)
@@ -98,7 +98,7 @@ def test_jobs_follow_the_cpu_allowance(checkout, allowance, max_jobs, jobs):
             else real_open(path, *args, **kwargs)
         )
         """
-    python(many_cores, SCALE, cwd=checkout, MAX_JOBS=max_jobs)
+    python(many_cores, SCALE, cwd=without_kernel(checkout), MAX_JOBS=max_jobs)
     (log,) = (checkout / "cache").glob("scale_*.log")
     assert log.read_text().startswith(f"ninja -v -j {jobs}\n")
 
@@ -107,7 +107,7 @@ def test_jobs_follow_the_cpu_allowance(checkout, allowance, max_jobs, jobs):
 def test_running_out_of_space_names_the_folder_and_the_next_import_works(checkout, room):
     limit = f"import resource; resource.setrlimit(resource.RLIMIT_FSIZE, ({room}, {room}))"
     edit(
-        checkout / "sycl_src/scale/operators.cpp",
+        without_kernel(checkout) / "sycl_src/scale/operators.cpp",
         "// The",
         "extern const char big[1 << 20] = {1}; //",
     )
@@ -124,7 +124,7 @@ def test_a_tool_that_fails_silently_on_a_full_disk_still_has_the_folder_named(ch
 
 
 def test_a_library_that_needs_a_newer_libstdcxx_says_so_and_is_not_rebuilt(checkout):
-    folder = checkout.parent
+    folder = without_kernel(checkout).parent
     (folder / "new.cpp").write_text('extern "C" void from_the_future() {}')
     (folder / "use.cpp").write_text(
         'extern "C" void from_the_future(); auto use = from_the_future;'

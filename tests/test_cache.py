@@ -12,11 +12,16 @@ import pytest
 from fbgemm_xpu_jit import SetupError
 from fbgemm_xpu_jit.building import store
 
-from .checkouts import SCALE, libraries_in, with_scale_built
+from .checkouts import SCALE, libraries_in, with_scale_built, without_kernel
 from .processes import command, finish, python, start_command, start_python
 
 pytestmark = pytest.mark.emulator
 NAME = "scale_" + "a" * 20
+
+
+@pytest.fixture
+def checkout(checkout):
+    return without_kernel(checkout)
 
 
 def publish(cache, name=NAME, size=10, days_old=0):
@@ -64,7 +69,7 @@ def test_a_library_cleaned_away_just_before_it_is_opened_is_rebuilt(checkout):
 def test_imports_and_a_reload_succeed_while_the_cache_is_cleaned_again_and_again(checkout):
     with_scale_built(checkout)
     reload = """
-        kernel = fbgemm_xpu_jit.edit_sources("copy") / "scale/kernels.sycl"
+        kernel = fbgemm_xpu_jit.edit_sources("copy") / "scale/kernels.cpp"
         kernel.write_text(kernel.read_text().replace("* factor", "+ factor"))
         fbgemm_xpu_jit.reload()
         print("scaled", scaled())

@@ -13,7 +13,7 @@ from torchrec.modules.fused_embedding_modules import fuse_embedding_optimizer
 
 import fbgemm_xpu_jit
 
-from .checkouts import SCALE
+from .checkouts import SCALE, without_kernel
 from .device import DEVICE, assert_same
 from .models import new_batch, new_model, tables_of
 from .processes import finish, python, start
@@ -106,7 +106,7 @@ def test_the_example_learns(launcher):
 
 def test_ranks_that_start_on_an_empty_cache_build_once(checkout):
     command = *TORCHRUN, "--no-python", sys.executable, "-c", f"{SCALE}assert scaled() == 3"
-    output = finish(start(*command, cwd=checkout))
+    output = finish(start(*command, cwd=without_kernel(checkout)))
     assert output.count("scaled") == 2 and re.findall("building (.*)", output) == ["scale"]
 
 
