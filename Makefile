@@ -1,5 +1,5 @@
 SHELL := bash -o pipefail
-PYTHON ?= python3
+PYTHON ?= python$(file < .python-version)
 VENV ?= .venv
 TORCH_INDEX ?=
 BIN := $(VENV)/bin
@@ -37,9 +37,10 @@ benchmark-report: setup
 setup: $(VENV)/installed
 	$(BIN)/fbgemm-xpu-jit install-compiler
 
-$(VENV)/installed: Makefile pyproject.toml _fbgemm_xpu_jit_launcher.py
+# FBGEMM has no build for a newer Python, and loads on no newer torch.
+$(VENV)/installed: Makefile .python-version pyproject.toml _fbgemm_xpu_jit_launcher.py
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet $(if $(TORCH_INDEX),--index-url '$(TORCH_INDEX)') torch==2.13.0
-	$(BIN)/python -m pip install --quiet fbgemm-gpu-cpu==1.8.0 --editable '.[dev]'
-	$(BIN)/python -m pip install --quiet --no-deps torchrec==1.8.0  # it requires CUDA's fbgemm-gpu
+	$(BIN)/python -m pip install --quiet $(if $(TORCH_INDEX),--index-url '$(TORCH_INDEX)') torch==2.14.1
+	$(BIN)/python -m pip install --quiet fbgemm-gpu-cpu==1.9.0 --editable '.[dev]'
+	$(BIN)/python -m pip install --quiet --no-deps torchrec==1.9.2  # it requires CUDA's fbgemm-gpu
 	touch $@

@@ -14,7 +14,7 @@ import torch
 from torch.xpu._utils import _get_device_index
 
 from .building import libraries
-from .building.cache import T, obtain, open_library
+from .building.cache import obtain, open_library
 from .building.folders import logged_search
 from .building.target import Target
 from .building.toolchain import Compiler, find_compiler
@@ -59,7 +59,7 @@ def build() -> Target:
     return _built(find_compiler(), Path)[0]
 
 
-def _built(compiler: Compiler, use: Callable[[Path], T]) -> tuple[Target, T]:
+def _built[T](compiler: Compiler, use: Callable[[Path], T]) -> tuple[Target, T]:
     plain = Target(architectures=(), sanitizer=(), compiler=compiler)
     (built,) = obtain([libraries.emulator()], plain, lambda path: (path.read_bytes(), use(path)))
     return Target(compiler=compiler, emulator=built.value[0]), built.value[1]

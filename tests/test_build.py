@@ -5,12 +5,12 @@ import re
 import signal
 import subprocess
 import sys
+from compression import zstd
 from pathlib import Path
 
 import psutil
 import pytest
 import torch
-import zstandard
 
 from fbgemm_xpu_jit import emulator
 from fbgemm_xpu_jit.building import libraries
@@ -249,8 +249,8 @@ def test_no_kernel_needs_the_link_step_that_a_gpu_driver_never_caches():
 
 
 def spirv_images(library):
-    frames = re.finditer(re.escape(zstandard.FRAME_HEADER), library)
-    return [zstandard.decompress(library[frame.start() :]) for frame in frames]
+    frames = re.finditer(re.escape(zstd.compress(b"")[:4]), library)  # the magic number
+    return [zstd.ZstdDecompressor().decompress(library[frame.start() :]) for frame in frames]
 
 
 def test_only_kernels_for_double_tensors_need_fp64():

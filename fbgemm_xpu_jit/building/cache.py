@@ -5,7 +5,6 @@ import ctypes
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Generic, TypeVar
 
 from ..errors import SetupError
 from . import store
@@ -13,12 +12,11 @@ from .folders import cache_dir
 from .libraries import Library
 from .target import Target
 
-T = TypeVar("T")
 _BUILD_RECIPE = Path(__file__).with_name("extension.py").read_bytes()
 
 
 @dataclass(frozen=True)
-class Built(Generic[T]):
+class Built[T]:
     value: T
     was_cached: bool
 
@@ -27,7 +25,7 @@ def build_name(library: Library, target: Target) -> str:
     return library.build_name(target.identity(), _BUILD_RECIPE)
 
 
-def obtain(
+def obtain[T](
     libraries: Sequence[Library], target: Target, use: Callable[[Path], T]
 ) -> list[Built[T]]:
     """Call `use` on each build's file. If all are cached, this locks, writes and starts nothing."""

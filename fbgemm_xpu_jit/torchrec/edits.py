@@ -7,7 +7,7 @@ from ..errors import SetupError
 from .patching import Edit, MisfitError, edited_functions
 
 _RELEASES = "1.8.", "1.9."
-_FIX = "Run `pip install --no-deps torchrec==1.8.0`, or another 1.8 or 1.9."
+_FIX = "Run `pip install --no-deps torchrec==1.9.2`, or another 1.8 or 1.9."
 
 # Where a device's type is compared with "cuda", or with a list that holds it.
 _ACCEPT: Edit = (
