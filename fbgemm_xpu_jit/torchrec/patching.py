@@ -34,7 +34,8 @@ def _differences(
     owner: ModuleType | type, before: CodeType, after: CodeType
 ) -> Iterator[tuple[FunctionType, CodeType]]:
     for old, new in zip(_definitions(before), _definitions(after), strict=True):
-        if old == new:
+        # The code of annotations records where their function ends, so it differs after any edit.
+        if old == new or old.co_name == "__annotate__":
             continue
         member = vars(owner).get(old.co_name)
         if isinstance(member, type):
