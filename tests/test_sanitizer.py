@@ -15,14 +15,15 @@ UNOPTIMIZED = {
     "SYCL_PROGRAM_APPEND_COMPILE_OPTIONS": "-cl-opt-disable",
     "CL_CONFIG_CPU_O0_VECTORIZATION": "true",  # or it has no sub-groups
 }
+# Unoptimized, it aborts or miscompiles the sub-group votes of these.
+VOTING = "bucketize", "embedding_lookup", "embedding_update", "index_select"
 
 
 @pytest.mark.parametrize("family", [family.name for family in libraries.families()])
 def test_no_bad_value_makes_a_kernel_leave_its_tensors(family):
     chosen = "test_bad_values_are_reported_or_unused or stay_within_their_tensors"
     tests = f"tests/test_{family}.py", "-q", "-s", "-p", "no:cacheprovider", "-k", chosen
-    # Unoptimized, the driver runs bucketize as if a row's lanes shared one bag.
-    driver = {} if family == "bucketize" else UNOPTIMIZED
+    driver = {} if family in VOTING else UNOPTIMIZED
     output = finish(
         start(sys.executable, "-m", "pytest", *tests, FBGEMM_XPU_JIT_SANITIZE=1, **driver)
     )

@@ -8,7 +8,7 @@ from ..errors import SetupError
 from ..frontend import in_notebook
 
 _FLAGS = (
-    *("-Xarch_device", "-fsanitize=address", "-g", "-DFBGEMM_XPU_SANITIZE"),
+    *("-Xarch_device", "-fsanitize=address", "-g"),
     # Checking private variables too would make a large kernel's first call take minutes.
     *("-Xarch_device", "-mllvm=-asan-spir-privates=0"),
 )

@@ -29,13 +29,9 @@ struct SubGroup {
 
   // Bit i is lane i's answer.
   uint32_t vote(bool answer) const {
-#ifdef FBGEMM_XPU_SANITIZE  // its tests run unoptimized, and the CPU driver then has no ballot
-    return unite(uint32_t(answer) << lane);
-#else
     uint32_t bits;
     sycl::ext::oneapi::group_ballot(lanes, answer).extract_bits(bits);
     return bits;
-#endif
   }
 
   uint32_t count(bool answer) const { return __builtin_popcount(vote(answer)); }
