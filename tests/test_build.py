@@ -5,12 +5,12 @@ import re
 import signal
 import subprocess
 import sys
-from compression import zstd
 from pathlib import Path
 
 import psutil
 import pytest
 import torch
+from compression import zstd
 
 from fbgemm_xpu_jit import emulator
 from fbgemm_xpu_jit.building import libraries

@@ -24,13 +24,14 @@ def one(table, indices, *_):
 
 
 def group(tables, indices):
-    return list(map(one, tables, indices, strict=True))
+    return list(map(one, tables, indices))
 
 
 def batch(values, indices, counts, rows, widths, side_by_side=False):
-    shapes = list(zip(rows, widths, strict=True))
-    parts = values.split([height * width for height, width in shapes])
-    selected = group(map(torch.Tensor.view, parts, shapes, strict=True), indices.split(counts))
+    parts = values.split([height * width for height, width in zip(rows, widths, strict=True)])
+    selected = group(
+        map(torch.Tensor.view, parts, zip(rows, widths, strict=True)), indices.split(counts)
+    )
     return (
         torch.cat(selected, 1).flatten()
         if side_by_side
