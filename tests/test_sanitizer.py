@@ -16,7 +16,7 @@ UNOPTIMIZED = {
     "CL_CONFIG_CPU_O0_VECTORIZATION": "true",  # or it has no sub-groups
 }
 # Unoptimized, it aborts or miscompiles the sub-group votes of these.
-VOTING = "bucketize", "embedding_lookup", "embedding_update", "index_select"
+VOTING = "bucketize", "embedding_lookup", "embedding_update", "index_select", "pooled"
 
 
 @pytest.mark.parametrize("family", [family.name for family in libraries.families()])

@@ -111,9 +111,10 @@ struct WorkGroup : SubGroup {
     T* const values = static_cast<T*>(slots);
     if (lane == 0) values[member] = own;
     sycl::group_barrier(all);
-    const T value = lane < kMembers ? values[lane] : otherwise;
+    // Every lane loads: in a sanitized build, the CPU driver miscompiles a load by only some.
+    const T value = values[lane % kMembers];
     sycl::group_barrier(all);
-    return value;
+    return lane < kMembers ? value : otherwise;
   }
 
   template <class T>
