@@ -42,7 +42,8 @@ def pytest_configure(config):
         os.environ["SYCL_CACHE_DIR"] = user_cache_dir("fbgemm_xpu_jit_test_kernels")
         # These passes take half of that time in large kernels.
         os.environ["CL_CONFIG_LLVM_OPTIONS"] = (
-            "-join-liveintervals=false -disable-machine-licm -disable-machine-sink"
+            "-join-liveintervals=false -disable-machine-licm -disable-machine-sink "
+            "-experimental-debug-variable-locations=false -live-debug-variables=false"
         )
     import fbgemm_xpu_jit  # noqa: F401
 
