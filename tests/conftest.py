@@ -40,10 +40,12 @@ def pytest_configure(config):
         # The CPU driver has no cache, and takes seconds for each kernel in each process.
         os.environ["SYCL_CACHE_PERSISTENT"] = "1"
         os.environ["SYCL_CACHE_DIR"] = user_cache_dir("fbgemm_xpu_jit_test_kernels")
-        # These passes take half of that time in large kernels.
+        # These passes, and unrolled loops, take most of that time in large kernels.
         os.environ["CL_CONFIG_LLVM_OPTIONS"] = (
             "-join-liveintervals=false -disable-machine-licm -disable-machine-sink "
-            "-experimental-debug-variable-locations=false -live-debug-variables=false"
+            "-experimental-debug-variable-locations=false -live-debug-variables=false "
+            "-pragma-unroll-threshold=0 -unroll-threshold=0 -unroll-count=1 "
+            "-unroll-max-count=1 -unroll-full-max-count=1"
         )
     import fbgemm_xpu_jit  # noqa: F401
 

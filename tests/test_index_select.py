@@ -11,7 +11,7 @@ from benchmarks import inputs
 from benchmarks.cases.case import tensors_in
 
 from .contract import Contract, Example, assert_same_gradients
-from .device import DEVICE, assert_same, moved, run
+from .device import DEVICE, EMULATED, assert_same, moved, run
 from .samples import index_types, ints, number_types, whole
 
 ops = torch.ops.fbgemm
@@ -124,7 +124,7 @@ def test_many_tables_indices_or_rows(tables, rows, count):
 
 
 @pytest.mark.parametrize("count", [40, 2000, 40_000])
-@pytest.mark.parametrize("rows", [5, 1_500_000])
+@pytest.mark.parametrize("rows", [5, 200_000 if EMULATED else 1_500_000])  # dense, and sparse
 def test_bad_values_are_reported_or_unused_by_a_gradient(count, rows):
     for bad in -1, rows, 2**32:
         indices = torch.zeros(count, dtype=torch.int64)
