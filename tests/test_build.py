@@ -10,7 +10,6 @@ from pathlib import Path
 import psutil
 import pytest
 import torch
-from compression import zstd
 
 from fbgemm_xpu_jit import emulator
 from fbgemm_xpu_jit.building import libraries
@@ -249,6 +248,8 @@ def test_no_kernel_needs_the_link_step_that_a_gpu_driver_never_caches():
 
 
 def spirv_images(library):
+    from compression import zstd  # Python 3.12 lacks it, and collects this file for --nvidia
+
     frames = re.finditer(re.escape(zstd.compress(b"")[:4]), library)  # the magic number
     return [zstd.ZstdDecompressor().decompress(library[frame.start() :]) for frame in frames]
 
